@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VERSIONS := 1.23.6 1.25.3 1.29.4 1.31.4 1.34.3
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint test-versions bench playground docs
+
+demo: .venv/installed
+	$(BIN)/kubectl-apf get --from builtin:vke
+	$(BIN)/kubectl-apf explain request list pods -n default --from builtin:vke \
+		--serviceaccount demo-namespace:demo-service-account
+
+# Live tests mostly wait for a server, so there are more workers than a small machine has cores.
+test: lint
+	$(BIN)/pytest -q -n 3 --dist loadfile
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+test-versions: .venv/dev-installed
+	set -e; for version in $(VERSIONS); do \
+		APF_TEST_VERSION=$$version $(BIN)/pytest -q -n 3 --dist loadfile tests/live; done
+
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks
+
+playground: .venv/dev-installed
+	$(BIN)/python -m scripts.playground
+
+docs: .venv/dev-installed
+	$(BIN)/python -m scripts.generate_docs
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@ .venv/installed

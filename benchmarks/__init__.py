@@ -1,0 +1,1 @@
+"""Whole-process timings beside the tools that a user would run instead."""

@@ -1,0 +1,1 @@
+"""Questions about a configuration and its traffic: pure, with frozen results."""

@@ -1,0 +1,82 @@
+"""Every command's name and summary. A command's module loads only when it is used, to keep start-up short."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import typer
+
+SECTIONS = {
+    "Inspect": {
+        "get": "Show FlowSchemas, priority levels and each level's seats",
+        "explain": "Explain where a request lands, or what a schema, level or client gets",
+        "lint": "Find what is invalid, shadowed or risky",
+        "diff": "Show the seats and the traffic that manifests would move",
+    },
+    "Observe": {
+        "top": "Show who holds the seats right now",
+        "check": "Say whether APF is throttling anyone, why, and what to do",
+        "audit": "Show who was throttled, from audit logs",
+    },
+    "Predict": {
+        "simulate": "Replay audit logs to predict what a change would do",
+        "recommend": "Find the smallest change that ends the 429s",
+    },
+    "Change": {
+        "set-shares": "Change the shares of priority levels",
+        "set-level": "Change a level's lending, borrowing and queuing",
+        "create": "Create a FlowSchema that wins, or a priority level",
+        "isolate": "Give one client a priority level of its own",
+        "autoupdate": "Show or set whether the server resets a stock object",
+        "undo": "Take back this tool's last change to an object",
+    },
+    "Other": {
+        "completion": "Print the completion script for a shell",
+        "options": "List the kubectl flags that every command takes",
+        "version": "Print the version",
+    },
+}
+COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+# These follow `kubectl diff`: 1 means that something was found, so a failure is 2.
+FINDING_COMMANDS = ("lint", "diff", "check")
+GLOBAL_FLAGS_HINT = 'Use "kubectl apf options" for the connection flags, which every command takes.'
+
+
+def new_app(help: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=help,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+
+
+def command(app: typer.Typer, name: str) -> Callable[[Any], Any]:
+    """Register a function. Its docstring is the help; a paragraph after a lone \\b keeps its line breaks."""
+    return app.command(name, epilog=GLOBAL_FLAGS_HINT)
+
+
+def load_command(name: str) -> Any:
+    """The parser of a command, from the `app` in the module of its name."""
+    module = import_module(f"kubectl_apf.cli.{name.replace('-', '_')}")
+    return typer.main.get_command(module.app)
+
+
+def overview() -> list[str]:
+    lines = ["Inspect, explain and safely change Kubernetes API Priority and Fairness.", ""]
+    lines += ["Usage: kubectl apf COMMAND [flags]"]
+    for title, section in SECTIONS.items():
+        lines += ["", f"{title}:", *(f"  {name:<12} {summary}" for name, summary in section.items())]
+    return [
+        *lines,
+        "",
+        "Examples:",
+        "  # Clients get 429s: is it APF, and who causes it?",
+        "  kubectl apf check",
+        "  # Try it with no cluster",
+        "  kubectl apf get --from builtin",
+        "",
+        'Use "kubectl apf COMMAND --help" for more on a command.',
+        GLOBAL_FLAGS_HINT,
+    ]

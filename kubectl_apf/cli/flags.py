@@ -1,0 +1,106 @@
+"""Flags that several commands share, so that one idea has one name everywhere.
+
+Completion goes by metavar: LEVEL, FLOWSCHEMA, KIND/NAME, SOURCE, FILE and LOG each mean one thing.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.errors import UsageError, did_you_mean
+from kubectl_apf.flowcontrol.names import is_dns_label, is_dns_subdomain
+from kubectl_apf.flowcontrol.objects import FLOW_SCHEMA, PRIORITY_LEVEL, Ref
+from kubectl_apf.flowcontrol.versions import GROUP
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    WIDE = "wide"
+    JSON = "json"
+    YAML = "yaml"
+    NAME = "name"
+
+    @property
+    def is_document(self) -> bool:
+        return self in (Format.JSON, Format.YAML)
+
+
+class ReportFormat(StrEnum):
+    """For results that are prose, with no rows to widen or name."""
+
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+    @property
+    def is_document(self) -> bool:
+        return self is not ReportFormat.TABLE
+
+
+Output = Annotated[Format, typer.Option("-o", "--output", help="Output format.")]
+ReportOutput = Annotated[ReportFormat, typer.Option("-o", "--output", help="Output format.")]
+NoHeaders = Annotated[bool, typer.Option("--no-headers", help="Leave out the header row.")]
+From = Annotated[
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="SOURCE",
+        help="Read the configuration from a dump, builtin, builtin:1.N or builtin:vke, and never connect.",
+    ),
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-f",
+        "--filename",
+        metavar="FILE",
+        help="Manifests to lay over the configuration: a file, a folder, or - for stdin. Repeatable.",
+    ),
+]
+ServerSeats = Annotated[
+    int | None,
+    typer.Option(
+        "--server-seats",
+        metavar="N",
+        min=1,
+        max=10_000_000,
+        help="One API server's seat total. Default: read from the cluster, else 600.",
+    ),
+]
+Replicas = Annotated[
+    int | None, typer.Option("--replicas", metavar="N", min=1, max=1000, help="Number of API servers.")
+]
+ServiceAccount = Annotated[
+    str | None, typer.Option("--serviceaccount", metavar="NS:NAME", help="The service account in question.")
+]
+
+KINDS = {
+    **dict.fromkeys(("flowschema", "flowschemas", "fs"), FLOW_SCHEMA),
+    **dict.fromkeys(("prioritylevel", "prioritylevels", "pl", "plc"), PRIORITY_LEVEL),
+    **dict.fromkeys(("prioritylevelconfiguration", "prioritylevelconfigurations"), PRIORITY_LEVEL),
+}
+
+
+def kind_named(word: str) -> str | None:
+    return KINDS.get(word.lower().removesuffix(f".{GROUP}"))
+
+
+def parse_ref(text: str) -> Ref:
+    word, _, name = text.partition("/")
+    if not name or (kind := kind_named(word)) is None:
+        hint = did_you_mean(word, KINDS) if name else ""
+        raise UsageError(
+            f'"{text}" is not KIND/NAME, such as prioritylevel/global-default or flowschema/x.{hint}'
+        )
+    return Ref(kind, name)
+
+
+def parse_service_account(text: str, *, wildcard: bool = False) -> tuple[str, str]:
+    """The namespace and name. With `wildcard`, the name may be * for every account in the namespace."""
+    namespace, _, name = text.removeprefix("system:serviceaccount:").partition(":")
+    if not is_dns_label(namespace) or not (is_dns_subdomain(name) or (wildcard and name == "*")):
+        raise UsageError(
+            f'--serviceaccount takes NAMESPACE:NAME, such as monitoring:prometheus, not "{text}"'
+        )
+    return namespace, name

@@ -1,0 +1,16 @@
+from kubectl_apf import __version__
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.output.text import emit
+
+app = new_app()
+
+
+@command(app, "version")
+def version() -> None:
+    """Print the plugin's version.
+
+    \b
+    Examples:
+      kubectl apf version
+    """
+    emit([f"kubectl-apf {__version__}"])

@@ -1,0 +1,34 @@
+"""The API versions of flowcontrol, and which releases serve them. A release is the N of 1.N."""
+
+from kubectl_apf.flowcontrol.objects import Json
+
+GROUP = "flowcontrol.apiserver.k8s.io"
+# Newest first, with the releases that serve each by default.
+SERVED = {
+    "v1": range(29, 10_000),
+    "v1beta3": range(26, 32),
+    "v1beta2": range(23, 29),
+    "v1beta1": range(20, 26),
+    "v1alpha1": range(0),
+}
+# Without this annotation, v1beta3 reads 0 shares as "use the default".
+PRESERVE_ZERO = "flowcontrol.k8s.io/v1beta3-preserve-zero-concurrency-shares"
+
+FIRST_WITH_WATCHES = 22
+FIRST_WITH_AUTOUPDATE = 22
+FIRST_WITH_BORROWING = 26
+FIRST_WITH_EXEMPT_SHARES = 28
+FIRST_WITH_ZERO_SHARES = 30
+
+
+def version_of(body: Json) -> str:
+    return str(body.get("apiVersion", "")).rpartition("/")[2]
+
+
+def served_versions(release: int) -> list[str]:
+    return [version for version, releases in SERVED.items() if release in releases]
+
+
+def shares_field(version: str) -> str:
+    old = version in ("v1alpha1", "v1beta1", "v1beta2")
+    return "assuredConcurrencyShares" if old else "nominalConcurrencyShares"

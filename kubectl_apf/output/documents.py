@@ -1,0 +1,50 @@
+"""Results as JSON and YAML."""
+
+import dataclasses
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from functools import cache
+from typing import Any
+
+
+def to_data(value: Any) -> Any:
+    """Plain data from a result. The fields of dataclasses and named tuples become camelCase keys."""
+    if isinstance(value, Enum):
+        return value.value
+    if dataclasses.is_dataclass(value):
+        return {_key(field.name): to_data(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if hasattr(value, "_fields"):
+        return {_key(name): to_data(item) for name, item in zip(value._fields, value, strict=True)}
+    if isinstance(value, Mapping):
+        return {key: to_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_data(item) for item in value]
+    return value
+
+
+@cache
+def _key(name: str) -> str:
+    # A trailing underscore only keeps a field's name clear of a keyword.
+    return re.sub(r"_(.?)", lambda match: match[1].upper(), name)
+
+
+def print_document(result: Any, form: str) -> None:
+    """Both forms escape control characters themselves."""
+    if form == "json":
+        sys.stdout.write(json.dumps(to_data(result), indent=4) + "\n")
+    else:
+        print_yaml_stream([result])
+
+
+def print_yaml_stream(results: Iterable[Any]) -> None:
+    import yaml
+
+    class Dumper(yaml.CSafeDumper):
+        """Also quotes the strings that only Go's YAML would read as numbers or booleans."""
+
+    other_types = re.compile(r"^(?:[yYnN]|[-+]?[0-9][0-9_.]*[eE][-+]?[0-9]+|0o[0-7]+|[-+]?0[0-9]+)$")
+    Dumper.add_implicit_resolver("!go", other_types, list("yYnN+-0123456789"))
+    sys.stdout.write(yaml.dump_all(map(to_data, results), Dumper=Dumper, sort_keys=False, width=1 << 20))

@@ -1,0 +1,1 @@
+"""Every outside read and write."""

@@ -1,0 +1,34 @@
+"""kubectl's global flags, as one value."""
+
+from typing import NamedTuple
+
+DEFAULT_TIMEOUT = 30.0
+
+
+class ConnectionFlags(NamedTuple):
+    kubeconfig: str = ""
+    context: str = ""
+    cluster: str = ""
+    user: str = ""
+    server: str = ""
+    token: str = ""
+    namespaces: tuple[str, ...] = ()
+    as_user: str = ""
+    as_groups: tuple[str, ...] = ()
+    as_uid: str = ""
+    certificate_authority: str = ""
+    client_certificate: str = ""
+    client_key: str = ""
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    disable_compression: bool = False
+    request_timeout: float = DEFAULT_TIMEOUT
+    verbosity: int = 0
+
+    @property
+    def namespace(self) -> str:
+        """The last -n, as in kubectl."""
+        return self.namespaces[-1] if self.namespaces else ""
+
+    def __repr__(self) -> str:
+        return "ConnectionFlags(...)"  # The token must not reach a traceback or a log.

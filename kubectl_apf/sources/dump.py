@@ -1,0 +1,47 @@
+"""A configuration from a saved `kubectl get flowschemas,prioritylevelconfigurations -o yaml`."""
+
+import logging
+
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.objects import MANDATORY, RESOURCES, Manifest, Ref
+from kubectl_apf.flowcontrol.overlay import Flaw, lay_over
+from kubectl_apf.flowcontrol.versions import SERVED, version_of
+from kubectl_apf.sources.builtin import NEWEST, OLDEST, stock_objects
+from kubectl_apf.sources.manifests import read_manifests
+
+log = logging.getLogger(__name__)
+
+_HOW = "kubectl get flowschemas,prioritylevelconfigurations -o yaml"
+
+
+def read_dump(source: str) -> tuple[Configuration, list[Flaw]]:
+    """Unknown fields are no flaw here: a newer server wrote them."""
+    manifests = read_manifests([source])
+    refs = {manifest.ref for manifest in manifests}
+    advice = f"Save a dump with: {_HOW}. For manifests, use: --from builtin -f {source}"
+    for kind in RESOURCES:
+        if not any(ref.kind == kind for ref in refs):
+            raise ApfError(f"{source} holds no {kind}, so it is not a whole configuration.", advice)
+    if not all(Ref(kind, name) in refs for kind in RESOURCES for name in MANDATORY):
+        log.warning(
+            "%s lacks exempt or catch-all, so it may not be a whole configuration. %s", source, advice
+        )
+    written = {version_of(manifest.body) for manifest in manifests}
+    version = next((each for each in SERVED if each in written), "v1")
+    release = _likeliest_release(manifests, version)
+    empty = Configuration(
+        objects={}, stock=stock_objects(release), release=release, api_version=version, source=source
+    )
+    configuration, flaws = lay_over(empty, manifests)
+    return configuration, [flaw for flaw in flaws if flaw.fault.fatal]
+
+
+def _likeliest_release(manifests: list[Manifest], version: str) -> int:
+    """A dump does not name its release: take the newest that serves its version and has its stock objects."""
+    refs = {manifest.ref for manifest in manifests}
+    releases = [release for release in range(OLDEST, NEWEST + 1) if release in SERVED[version]] or [OLDEST]
+    ever_stock = {ref for release in releases for ref in stock_objects(release)}
+    return min(
+        releases, key=lambda release: (len((refs & ever_stock) ^ stock_objects(release).keys()), -release)
+    )

@@ -1,0 +1,81 @@
+"""A server's response, and what a failed one means to the user."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from kubectl_apf.errors import ApfError
+
+SCHEMA_UID_HEADER = "X-Kubernetes-PF-FlowSchema-UID"
+LEVEL_UID_HEADER = "X-Kubernetes-PF-PriorityLevel-UID"
+
+
+class TransportError(ApfError):
+    """No whole answer came, so a write may or may not have happened."""
+
+
+class StatusError(ApfError):
+    def __init__(self, response: "Response", message: str, *details: str) -> None:
+        super().__init__(message, *details)
+        self.response = response
+        self.status = response.status
+
+
+class Response(NamedTuple):
+    method: str
+    path: str
+    status: int
+    headers: Mapping[str, str]
+    """Names match in any letter case."""
+    body: bytes
+
+    @property
+    def retry_after(self) -> int | None:
+        value = self.headers.get("Retry-After", "")
+        return int(value) if value.isdecimal() else None
+
+    @property
+    def _request(self) -> str:
+        return f"{self.method} {self.path.partition('?')[0]}"
+
+    def checked(self) -> "Response":
+        """This response if it is the API server's success, else an error that says what to do."""
+        if "html" in self.headers.get("Content-Type", ""):
+            message = f"{self._request} got an HTML page ({self.status}), not the API server's answer."
+            raise StatusError(self, message, "A gateway or login page may be in the way.")
+        if 200 <= self.status < 300:
+            return self
+        said = self._said()
+        if self.status == 401:
+            message = "the server did not accept your credentials (401)."
+            raise StatusError(
+                self, message, "Log in again, or check the user with: kubectl config view --minify"
+            )
+        if self.status == 403:
+            raise StatusError(
+                self, f"permission denied: {said}", "docs/permissions.md has roles that grant it."
+            )
+        if self.status == 429:
+            raise StatusError(
+                self,
+                f"the server is throttling this tool: {self._request} got 429.",
+                "To keep reading during an overload: kubectl apf create flowschema NAME --preset inspector",
+            )
+        raise StatusError(self, f"{self._request} failed with {self.status}: {said}")
+
+    def json(self) -> Any:
+        try:
+            value = json.loads(self.checked().body)
+        except ValueError:
+            value = None
+        if not isinstance(value, dict):
+            raise TransportError(
+                f"{self._request} did not return a whole JSON object. Is this an API server?"
+            )
+        return value
+
+    def _said(self) -> str:
+        try:
+            return str(json.loads(self.body)["message"])
+        except (ValueError, KeyError, TypeError):
+            return self.body[:200].decode(errors="replace").strip() or "no message"

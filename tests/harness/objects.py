@@ -1,0 +1,153 @@
+"""Short ways to write APF manifests, and to put them on a server."""
+
+import copy
+
+from kubectl_apf.flowcontrol.versions import shares_field
+from tests.harness.server import GROUP, PLURALS, wait_until
+
+ANY_RESOURCE = {
+    "verbs": ["*"],
+    "apiGroups": ["*"],
+    "resources": ["*"],
+    "namespaces": ["*"],
+    "clusterScope": True,
+}
+ANY_URL = {"verbs": ["*"], "nonResourceURLs": ["*"]}
+
+
+def user(name):
+    return {"kind": "User", "user": {"name": name}}
+
+
+def group(name):
+    return {"kind": "Group", "group": {"name": name}}
+
+
+def account(namespace, name):
+    return {"kind": "ServiceAccount", "serviceAccount": {"namespace": namespace, "name": name}}
+
+
+def resources(**fields):
+    return ANY_RESOURCE | fields
+
+
+def urls(*paths, verbs=("*",)):
+    return {"verbs": list(verbs), "nonResourceURLs": list(paths)}
+
+
+def rule(subjects, *entries):
+    """With no entries, the rule covers every request."""
+    entries = entries or (ANY_RESOURCE, ANY_URL)
+    body = {
+        "subjects": subjects if isinstance(subjects, list) else [subjects],
+        "resourceRules": [entry for entry in entries if "nonResourceURLs" not in entry],
+        "nonResourceRules": [entry for entry in entries if "nonResourceURLs" in entry],
+    }
+    return {key: value for key, value in body.items() if value}
+
+
+def _manifest(kind, name, spec, annotations):
+    metadata = {"name": name} | ({"annotations": annotations} if annotations else {})
+    return copy.deepcopy({"apiVersion": f"{GROUP}/v1", "kind": kind, "metadata": metadata, "spec": spec})
+
+
+def schema(name, level, precedence, *rules, by="ByUser", annotations=None):
+    spec = {
+        "priorityLevelConfiguration": {"name": level},
+        "matchingPrecedence": precedence,
+        "rules": list(rules),
+    }
+    return _manifest(
+        "FlowSchema", name, spec | ({"distinguisherMethod": {"type": by}} if by else {}), annotations
+    )
+
+
+def level(name, shares, queuing=(64, 6, 50), annotations=None, **limited):
+    """`queuing` is (queues, hand size, queue length), or None for a Reject level."""
+    response = {"type": "Reject"}
+    if queuing:
+        fields = dict(zip(("queues", "handSize", "queueLengthLimit"), queuing, strict=True))
+        response = {"type": "Queue", "queuing": fields}
+    spec = {
+        "type": "Limited",
+        "limited": {"nominalConcurrencyShares": shares, "limitResponse": response, **limited},
+    }
+    return _manifest("PriorityLevelConfiguration", name, spec, annotations)
+
+
+def in_version(body, version):
+    body = copy.deepcopy(body) | {"apiVersion": f"{GROUP}/{version}"}
+    limited = body["spec"].get("limited") or {}
+    if "nominalConcurrencyShares" in limited:
+        limited[shares_field(version)] = limited.pop("nominalConcurrencyShares")
+    return body
+
+
+def put(server, *bodies):
+    """Create or replace objects, and wait until the server classifies by them."""
+    for body in bodies:
+        body = in_version(body, server.api_version)
+        path = server.path(body["kind"], body["metadata"]["name"])
+        if server.request("GET", path).status == 404:
+            server.call("POST", server.path(body["kind"]), body)
+        else:
+            body["metadata"].pop("resourceVersion", None)
+            server.call("PUT", path, body)
+    settle(server)
+
+
+def settle(server):
+    """Wait for the APF controller: once it has seen a marker of each kind, it has seen all before them."""
+    marker = "zz-settle"
+    for body in (level(marker, 1, None), schema(marker, marker, 2, rule(user(marker)))):
+        created = server.call("POST", server.path(body["kind"]), in_version(body, server.api_version))
+
+    def marked():
+        headers = server.request("GET", "/version", user=marker).headers
+        return headers.get("X-Kubernetes-PF-FlowSchema-UID") == created["metadata"]["uid"]
+
+    wait_until(marked, "the marker schema", interval=0.01)
+    for kind in PLURALS:
+        server.call("DELETE", server.path(kind, marker))
+    dump = "/debug/api_priority_and_fairness/dump_priority_levels"
+    wait_until(
+        lambda: marker.encode() not in server.request("GET", dump).data, "the marker to go", interval=0.01
+    )
+
+
+def snapshot(server):
+    return {(kind, item["metadata"]["name"]): item for kind in PLURALS for item in server.objects(kind)}
+
+
+def restore(server, saved):
+    """Bring the APF objects back to a snapshot."""
+    now = snapshot(server)
+    for key in now.keys() - saved.keys():
+        server.request("DELETE", server.path(*key))
+    changed = [
+        {**item, "metadata": {"name": key[1], "annotations": item["metadata"].get("annotations")}}
+        for key, item in saved.items()
+        if key not in now or _essence(now[key]) != _essence(item)
+    ]
+    if changed or now.keys() != saved.keys():
+        put(server, *changed)
+
+
+def _essence(item):
+    return item["spec"], item["metadata"].get("annotations"), item["metadata"].get("labels")
+
+
+def chosen_schema(server, method, path, user, groups=(), names=None):
+    """The schema in the server's response headers, or None. Writes are sent as dry runs."""
+    names = names or {
+        item["metadata"]["uid"]: item["metadata"]["name"] for item in server.objects("FlowSchema")
+    }
+    path += f"{'&' if '?' in path else '?'}dryRun=All&timeoutSeconds=1"
+    response = server.request(method, path, user=user, groups=groups, preload_content=False)
+    uid = response.headers.get("X-Kubernetes-PF-FlowSchema-UID")
+    if response.status == 200 and "watch" in path:
+        response.close()
+    else:
+        response.drain_conn()
+    response.release_conn()
+    return None if uid is None else names.get(uid, uid)
