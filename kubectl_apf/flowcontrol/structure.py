@@ -21,7 +21,7 @@ class Fault(NamedTuple):
     path: FieldPath
     message: str
     fatal: bool = True
-    """False where the object can still be read, as with an unknown field, which only strict clients refuse."""
+    """False where the object can still be read, as with an unknown field that a lax client would drop."""
 
     def __str__(self) -> str:
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path)
