@@ -1,0 +1,48 @@
+"""The arguments of the commands that read audit logs."""
+
+import re
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.durations import parse_duration
+from kubectl_apf.flowcontrol.traffic import Window
+
+Logs = Annotated[
+    list[str], typer.Argument(metavar="LOG...", help="Audit logs or exports, plain or gzip; - for stdin.")
+]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        "--since",
+        metavar="TIME",
+        help="Only requests from this time on: 2026-03-01T14:00:00Z (UTC if no zone), or an age: 90m.",
+    ),
+]
+Until = Annotated[
+    str | None, typer.Option("--until", metavar="TIME", help="Only requests before this time, as --since.")
+]
+
+
+def parse_window(since: str | None, until: str | None) -> Window:
+    window = Window(_moment("--since", since), _moment("--until", until))
+    if window.since is not None and window.until is not None and window.since >= window.until:
+        raise UsageError(f"--since {since} is not earlier than --until {until}")
+    return window
+
+
+def _moment(flag: str, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if (ago := parse_duration(text)) is not None:
+        return time.time() - ago
+    try:
+        moment = datetime.fromisoformat(re.sub(r"z$", "Z", text))
+    except ValueError:
+        raise UsageError(
+            f'{flag} takes a time such as 2026-03-01T14:00:00Z, or an age such as 90m, not "{text}"'
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
