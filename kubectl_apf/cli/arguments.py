@@ -1,75 +1,178 @@
-"""kubectl's ways of writing a command line, put into the form that the parser takes."""
+"""A command line, read by kubectl's rules. Running, help and completion all start from here."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from kubectl_apf.cli.commands import COMMANDS, load_command
-from kubectl_apf.cli.global_flags import parse_switch, split_flag
-from kubectl_apf.errors import UsageError, did_you_mean
+from kubectl_apf.cli.commands import COMMANDS, load_command, parameters_of, subcommands_of
+from kubectl_apf.cli.global_flags import GLOBAL_FLAGS, connection_flags, global_name, parse_switch
+from kubectl_apf.errors import UsageError, did_you_mean, nearest
+from kubectl_apf.sources.connection_flags import ConnectionFlags
 
-SUBCOMMAND_ALIASES = {
-    **dict.fromkeys(("fs", "flowschemas"), "flowschema"),
-    **dict.fromkeys(
-        ("pl", "plc", "prioritylevels", "prioritylevelconfiguration", "prioritylevelconfigurations"),
-        "prioritylevel",
-    ),
-}
+_HELP = ("-h", "--help")
+# As in kubectl, these stand alone, and any other value must be attached with "=".
+BARE_VALUES = {"--dry-run": "client"}
+_NUMBER = re.compile(r"-[0-9.]")
 
 
-def options_of(command: Any) -> dict[str, Any]:
+class Flag(NamedTuple):
+    name: str
+    value: str | None
+    """None for a switch that stands alone, or when the line ends before the value."""
+
+
+class CommandLine(NamedTuple):
+    path: tuple[str, ...]
+    """Such as ("explain", "request"). It ends where no known command follows."""
+    parsers: tuple[Any, ...]
+    flags: tuple[Flag, ...]
+    operands: tuple[str, ...]
+
+    @property
+    def command(self) -> Any:
+        return self.parsers[-1] if self.parsers else None
+
+    @property
+    def title(self) -> str:
+        return " ".join(("kubectl apf", *self.path))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return _options_of(self.command) if self.command else {}
+
+    @property
+    def asks_for_help(self) -> bool:
+        return any(flag.name in _HELP for flag in self.flags)
+
+    @property
+    def unfinished_flag(self) -> str | None:
+        """The last flag, if it still needs its value."""
+        last = self.flags[-1] if self.flags else None
+        return last.name if last and last.value is None and _takes_value(last.name, self.options) else None
+
+    def connection(self) -> ConnectionFlags:
+        options = self.options
+        named = ((global_name(name), value) for name, value in self.flags if name not in options)
+        return connection_flags((name, value) for name, value in named if name)
+
+
+def read_command_line(
+    words: Sequence[str], path: tuple[str, ...] = (), parsers: tuple[Any, ...] = ()
+) -> CommandLine:
+    """Never fails. Flags may come before the command, so each word that names one is tried as the command."""
+    names = subcommands_of(parsers[-1]) if parsers else COMMANDS
+    for index, word in enumerate(words):
+        if meaning := _meaning(word, names):
+            name, *rest = meaning
+            deeper = (*path, name), (*parsers, names[name] if parsers else load_command(name))
+            before = _read(words[:index], *deeper)
+            if not before.operands and not before.unfinished_flag:
+                return read_command_line([*words[:index], *rest, *words[index + 1 :]], *deeper)
+    return _read(words, path, parsers)
+
+
+def _meaning(word: str, names: Mapping[str, Any]) -> tuple[str, ...]:
+    """A subcommand that is a kind goes by all of the kind's names, and may be written KIND/NAME."""
+    if word in names:
+        return (word,)
+    if "flowschema" in names:
+        from kubectl_apf.cli.flags import kind_named
+
+        kind, slash, name = word.partition("/")
+        for each in names:
+            if kind_named(kind) and kind_named(kind) == kind_named(each):
+                return (each, name) if slash else (each,)
+    return ()
+
+
+def _options_of(command: Any) -> dict[str, Any]:
     """Every spelling of every flag of a command and of its subcommands."""
     options = {
-        spelling: parameter
-        for parameter in command.params
-        if parameter.param_type_name == "option"
-        for spelling in (*parameter.opts, *parameter.secondary_opts)
+        spelling: option
+        for option in parameters_of(command, "option")
+        for spelling in (*option.opts, *option.secondary_opts)
     }
-    for subcommand in getattr(command, "commands", {}).values():
-        options |= options_of(subcommand)
+    for subcommand in subcommands_of(command).values():
+        options |= _options_of(subcommand)
     return options
 
 
-def takes_next_word(word: str, options: dict[str, Any]) -> bool:
-    # As in kubectl, a bare --dry-run means client, and its value must be attached.
-    return word in options and not options[word].is_flag and word != "--dry-run"
+def _takes_value(name: str, options: Mapping[str, Any]) -> bool | None:
+    """None for a flag that is not known."""
+    if name in options:
+        return not options[name].is_flag
+    if known := global_name(name):
+        return not GLOBAL_FLAGS[known].switch
+    return False if name in _HELP else None
 
 
-def find_command(words: Sequence[str]) -> tuple[str, Any, list[str]]:
-    """The command's name, its parser and its arguments. Its flags may come before its name."""
-    for index, word in enumerate(words):
-        before = words[index - 1] if index else ""
-        if word in COMMANDS:
-            command = load_command(word)
-            if not takes_next_word(before, options_of(command)):
-                return word, command, _normalised([*words[:index], *words[index + 1 :]], command)
-        elif not word.startswith("-") and not (before.startswith("-") and split_flag(before)[1] is None):
-            raise UsageError(
-                f'unknown command "{word}".{did_you_mean(word, COMMANDS)}', "See: kubectl apf --help"
-            )
-    raise UsageError("no command given.", "See: kubectl apf --help")
-
-
-def _normalised(words: list[str], command: Any) -> list[str]:
-    options = options_of(command)
-    subcommands = getattr(command, "commands", None)
-    result: list[str] = []
-    remaining = iter(words)
-    for word in remaining:
-        name, value = split_flag(word)
+def _read(words: Sequence[str], path: tuple[str, ...], parsers: tuple[Any, ...]) -> CommandLine:
+    options = _options_of(parsers[-1]) if parsers else {}
+    flags: list[Flag] = []
+    operands: list[str] = []
+    ahead = list(reversed(words))
+    while ahead:
+        word = ahead.pop()
         if word == "--":
-            result += [word, *remaining]
-        elif word == "--dry-run":
-            result.append("--dry-run=client")
-        elif takes_next_word(word, options):
-            following = next(remaining, None)
-            result += [word] if following is None else [word, following]
-        elif name in options and value is not None and not options[name].is_flag:
-            result += [name, value]
-        elif name in options and word.startswith(f"{name}="):
-            result += [name] if parse_switch(name, value) else options[name].secondary_opts[:1]
-        elif subcommands and not word.startswith("-"):
-            result.insert(0, SUBCOMMAND_ALIASES.get(word, word))
-            subcommands = None
-        else:
-            result.append(word)
-    return result
+            operands += reversed(ahead)
+            break
+        if word == "-" or not word.startswith("-") or _NUMBER.match(word):
+            operands.append(word)
+            continue
+        name, value = _split(word)
+        takes_value = _takes_value(name, options)
+        if takes_value is False and value and not word.startswith(f"{name}=") and len(name) == 2:
+            ahead.append(f"-{value}")  # Short switches may be run together, as in -Ay.
+            value = None
+        elif name in BARE_VALUES and value is None:
+            value = BARE_VALUES[name]
+        elif global_name(name) == "--v" and value is None and not (ahead and ahead[-1].isdecimal()):
+            value = "6"
+        elif takes_value and value is None and ahead:
+            value = ahead.pop()
+        flags.append(Flag(name, value))
+    return CommandLine(path, parsers, tuple(flags), tuple(operands))
+
+
+def _split(word: str) -> Flag:
+    """--output=json, -ojson and -o=json all have their value attached."""
+    if word.startswith("--"):
+        name, equals, value = word.partition("=")
+        return Flag(name.replace("_", "-"), value if equals else None)
+    return Flag(word[:2], word[2:].removeprefix("=") if word[2:] else None)
+
+
+def refuse_unknown(line: CommandLine) -> None:
+    """A flag's value is never quoted, since a mistyped --token has one."""
+    options = line.options
+    unknown = [name for name, _ in line.flags if _takes_value(name, options) is None]
+    names = subcommands_of(line.command) if line.command else COMMANDS
+    if names and line.operands:
+        # After a flag that is not known, an operand may be that flag's value.
+        words = [each for each in line.operands if nearest(each, names)] if unknown else line.operands
+        if words and words[0] not in names:
+            raise UsageError(
+                f'unknown command "{words[0]}" for "{line.title}".{did_you_mean(words[0], names)}'
+            )
+    if unknown:
+        known = [each for each in (*options, *GLOBAL_FLAGS, "--help") if each.startswith("--")]
+        hint = did_you_mean(unknown[0], known) if len(unknown[0]) > 2 else ""
+        raise UsageError(f"unknown flag: {unknown[0]}{hint and '.'}{hint}")
+    if name := line.unfinished_flag:
+        raise UsageError(f"flag needs an argument: {name}")
+
+
+def parser_words(line: CommandLine) -> list[str]:
+    """The command's own flags and operands, in the plain form that its parser takes."""
+    options = line.options
+    valued: list[str] = []
+    switches: dict[str, list[str]] = {}
+    for name, value in line.flags:
+        if option := options.get(name):
+            if option.is_flag:
+                opposite = option.secondary_opts if name in option.opts else option.opts
+                switches[option.name] = [name] if parse_switch(name, value) else opposite[:1]
+            else:
+                valued += [name, value or ""]
+    chosen = [word for words in switches.values() for word in words]
+    return [*line.path[1:], *valued, *chosen, *(["--", *line.operands] if line.operands else [])]

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+if TYPE_CHECKING:
+    import typer
 
 SECTIONS = {
     "Inspect": {
@@ -39,44 +40,39 @@ SECTIONS = {
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
 # These follow `kubectl diff`: 1 means that something was found, so a failure is 2.
 FINDING_COMMANDS = ("lint", "diff", "check")
-GLOBAL_FLAGS_HINT = 'Use "kubectl apf options" for the connection flags, which every command takes.'
 
 
-def new_app(help: str | None = None) -> typer.Typer:
-    return typer.Typer(
-        help=help,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
+def new_app(help: str | None = None) -> "typer.Typer":
+    import typer
+
+    return typer.Typer(help=help, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
-def command(app: typer.Typer, name: str) -> Callable[[Any], Any]:
+def command(app: "typer.Typer", name: str) -> Callable[[Any], Any]:
     """Register a function. Its docstring is the help; a paragraph after a lone \\b keeps its line breaks."""
-    return app.command(name, epilog=GLOBAL_FLAGS_HINT)
+    return app.command(name)
 
 
 def load_command(name: str) -> Any:
     """The parser of a command, from the `app` in the module of its name."""
+    import typer
+
     module = import_module(f"kubectl_apf.cli.{name.replace('-', '_')}")
     return typer.main.get_command(module.app)
 
 
-def overview() -> list[str]:
-    lines = ["Inspect, explain and safely change Kubernetes API Priority and Fairness.", ""]
-    lines += ["Usage: kubectl apf COMMAND [flags]"]
-    for title, section in SECTIONS.items():
-        lines += ["", f"{title}:", *(f"  {name:<12} {summary}" for name, summary in section.items())]
-    return [
-        *lines,
-        "",
-        "Examples:",
-        "  # Clients get 429s: is it APF, and who causes it?",
-        "  kubectl apf check",
-        "  # Try it with no cluster",
-        "  kubectl apf get --from builtin",
-        "",
-        'Use "kubectl apf COMMAND --help" for more on a command.',
-        GLOBAL_FLAGS_HINT,
-    ]
+def subcommands_of(command: Any) -> dict[str, Any]:
+    return getattr(command, "commands", {})
+
+
+def parameters_of(command: Any, kind: str) -> list[Any]:
+    """A command's own "option" or "argument" parameters."""
+    return [each for each in command.params if each.param_type_name == kind]
+
+
+def choices_of(parameter: Any) -> list[str]:
+    return [str(getattr(each, "value", each)) for each in parameter.type_descriptor.choices or ()]
+
+
+def summary_of(command: Any) -> str:
+    return " ".join((command.help or "").partition("\n\n")[0].split()).removesuffix(".")

@@ -1,6 +1,6 @@
-"""kubectl's global flags. They are taken out of the arguments first, so they work in any position."""
+"""kubectl's global flags, which every command takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kubectl_apf.errors import UsageError
@@ -16,11 +16,12 @@ class GlobalFlag(NamedTuple):
     switch: bool = False
 
 
+_NO_EFFECT = "Accepted, with no effect"
 GLOBAL_FLAGS = {
     "--as": GlobalFlag("as_user", "User to impersonate. In explain: the user in question"),
     "--as-group": GlobalFlag("as_groups", "Group to impersonate; repeatable. In explain: that user's group"),
     "--as-uid": GlobalFlag("as_uid", "UID to impersonate"),
-    "--cache-dir": GlobalFlag("", "No effect: nothing is cached"),
+    "--cache-dir": GlobalFlag("", _NO_EFFECT),
     "--certificate-authority": GlobalFlag("certificate_authority", "File with the server's CA certificate"),
     "--client-certificate": GlobalFlag("client_certificate", "File with the client's certificate"),
     "--client-key": GlobalFlag("client_key", "File with the client's key"),
@@ -31,25 +32,33 @@ GLOBAL_FLAGS = {
         "insecure_skip_tls_verify", "Do not check the server's certificate", switch=True
     ),
     "--kubeconfig": GlobalFlag("kubeconfig", "The one kubeconfig file to use"),
+    "--kuberc": GlobalFlag("", _NO_EFFECT),
+    "--log-flush-frequency": GlobalFlag("", _NO_EFFECT),
+    "--match-server-version": GlobalFlag("", _NO_EFFECT, switch=True),
     "--namespace": GlobalFlag("namespaces", "Namespace of the request in explain, create and isolate", "-n"),
+    "--profile": GlobalFlag("", _NO_EFFECT),
+    "--profile-output": GlobalFlag("", _NO_EFFECT),
     "--request-timeout": GlobalFlag("request_timeout", "Time limit for each request; 30s when unset or 0"),
     "--server": GlobalFlag("server", "Address of the API server", "-s"),
     "--tls-server-name": GlobalFlag("tls_server_name", "Name to expect in the server's certificate"),
     "--token": GlobalFlag("token", "Bearer token"),
     "--user": GlobalFlag("user", "The kubeconfig user to use"),
-    "--v": GlobalFlag("verbosity", "Trace requests on stderr, without credentials", "-v"),
+    "--v": GlobalFlag(
+        "verbosity", "Trace requests on stderr, without credentials; 7 and 8 add headers", "-v"
+    ),
+    "--vmodule": GlobalFlag("", _NO_EFFECT),
+    "--warnings-as-errors": GlobalFlag(
+        "warnings_as_errors", "Fail if the server sent a warning", switch=True
+    ),
 }
 _SHORT = {flag.short: name for name, flag in GLOBAL_FLAGS.items() if flag.short}
+_NOT_REPEATED = ("token", "namespaces", "request_timeout", "verbosity", "warnings_as_errors")
+# Sockets refuse timeouts near the clock's range.
+_LONGEST_TIMEOUT = 86_400
 
 
-def split_flag(word: str) -> tuple[str, str | None]:
-    """A flag's name and its attached value: --output=json, -ojson and -o=json all have one."""
-    if word.startswith("--"):
-        name, equals, value = word.partition("=")
-        return name, value if equals else None
-    if word.startswith("-") and len(word) > 2:
-        return word[:2], word[2:].removeprefix("=")
-    return word, None
+def global_name(spelling: str) -> str | None:
+    return spelling if spelling in GLOBAL_FLAGS else _SHORT.get(spelling)
 
 
 def parse_switch(name: str, value: str | None) -> bool:
@@ -58,27 +67,23 @@ def parse_switch(name: str, value: str | None) -> bool:
     return value is None or value.lower() in ("1", "t", "true")
 
 
-def take_global_flags(arguments: Sequence[str]) -> tuple[ConnectionFlags, list[str]]:
-    """The global flags, and the arguments that remain."""
+def connection_flags(given: Iterable[tuple[str, str | None]]) -> ConnectionFlags:
+    """From each global flag's long name and value, in the order given."""
     values: dict[str, Any] = {}
-    rest: list[str] = []
-    words = list(reversed(arguments))
-    while words and words[-1] != "--":
-        word = words.pop()
-        name, value = split_flag(word)
-        name = _SHORT.get(name) or name.replace("_", "-")
-        if (flag := GLOBAL_FLAGS.get(name)) is None:
-            rest.append(word)
-            continue
-        if flag.field == "verbosity" and value is None and not (words and words[-1].isdecimal()):
-            value = "6"
-        if value is None and not flag.switch:
-            if not words:
-                raise UsageError(f"{name} needs a value")
-            value = words.pop()
-        if flag.field:
-            values[flag.field] = _parse(name, flag, value, values.get(flag.field, ()))
-    return ConnectionFlags(**values), [*rest, *reversed(words)]
+    for name, value in given:
+        if field := GLOBAL_FLAGS[name].field:
+            values[field] = _parse(name, GLOBAL_FLAGS[name], value, values.get(field, ()))
+    return ConnectionFlags(**values)
+
+
+def connection_words(flags: ConnectionFlags) -> list[str]:
+    """For a printed command to reach the same cluster as the same user. --token is never repeated."""
+    words = []
+    for name, flag in GLOBAL_FLAGS.items():
+        if flag.field and flag.field not in _NOT_REPEATED and (value := getattr(flags, flag.field)):
+            values = value if isinstance(value, tuple) else [value]
+            words += [name if flag.switch else f"{name}={each}" for each in values]
+    return words
 
 
 def _parse(name: str, flag: GlobalFlag, value: str | None, earlier: Any) -> Any:
@@ -87,11 +92,11 @@ def _parse(name: str, flag: GlobalFlag, value: str | None, earlier: Any) -> Any:
     if flag.field in ("as_groups", "namespaces"):
         return (*earlier, value)
     if flag.field == "verbosity":
-        if not value.isdecimal():
+        if not value.isdecimal() or len(value) > 9:
             raise UsageError(f'-v takes a number, not "{value}"')
         return int(value)
     if flag.field == "request_timeout":
-        return seconds(name, value) or DEFAULT_TIMEOUT
+        return min(seconds(name, value), _LONGEST_TIMEOUT) or DEFAULT_TIMEOUT
     return value
 
 

@@ -1,25 +1,29 @@
 """The entry point: the one place where errors, signals and warnings become messages and exit codes."""
 
 import gc
+import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
 
-import typer
-
-from kubectl_apf.cli.arguments import find_command
-from kubectl_apf.cli.commands import FINDING_COMMANDS, overview
-from kubectl_apf.cli.global_flags import take_global_flags
+from kubectl_apf.cli.arguments import CommandLine, parser_words, read_command_line, refuse_unknown
+from kubectl_apf.cli.commands import FINDING_COMMANDS, subcommands_of
+from kubectl_apf.cli.usage import help_for, parser_complaint
 from kubectl_apf.errors import ApfError, UsageError
 from kubectl_apf.output.text import Styled, emit, note
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
+log = logging.getLogger("kubectl_apf")
+
 
 class _Notes(logging.Handler):
+    server_warnings = 0
+
     def emit(self, record: logging.LogRecord) -> None:
+        self.server_warnings += hasattr(record, "from_server")
         label = Styled("Warning: ", "yellow") if record.levelno >= logging.WARNING else ""
         note([label, record.getMessage()])
 
@@ -27,48 +31,106 @@ class _Notes(logging.Handler):
 def main() -> None:
     # Collecting while the libraries load costs a tenth of a short run. Long-running commands turn it back on.
     gc.disable()
-    # As an interrupt, these let a change be taken back and temporary key files be removed.
+    # As an interrupt, these let a change be taken back and the terminal be restored. nohup is respected.
     for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
-    name = ""
     try:
-        flags, words = take_global_flags(arguments)
-        _show_logs(flags.verbosity)
-        if words in ([], ["-h"], ["--help"], ["help"]):
-            emit(overview())
-            return 0
-        words = ["version"] if words == ["--version"] else words
-        name, command, words = find_command([*words[1:], "--help"] if words[0] == "help" else words)
-        with command.make_context(f"kubectl apf {name}", words, obj=flags) as context:
-            command.invoke(context)
-        sys.stdout.flush()
-    except typer.Exit as done:
-        return done.exit_code
-    except ApfError as error:
-        note([Styled("error: ", "red"), error.message], *error.details)
-        return 2 if isinstance(error, UsageError) or name in FINDING_COMMANDS else 1
-    except typer.TyperException as error:
-        message = getattr(error, "format_message", error.__str__)()
-        note([Styled("error: ", "red"), " ".join(message.split())], f"See: kubectl apf {name} --help")
-        return 2
-    except (KeyboardInterrupt, typer.Abort):
+        return _run(arguments)
+    except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
-        # Python flushes stdout again at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return PIPE_CLOSED
+    finally:
+        # Reads that were left running in the background must not speak after the last word.
+        log.handlers = [logging.NullHandler()]
+
+
+def _run(arguments: Sequence[str]) -> int:
+    # Until the line is read, the first word is the best guess at the command.
+    line = CommandLine(tuple(arguments[:1]), (), (), ())
+    try:
+        line = _with_synonyms(read_command_line(arguments), arguments)
+        return _dispatch(line)
+    except BrokenPipeError:
+        raise
+    except ApfError as error:
+        failure = error
+    except Exception as error:
+        failure = _unexpected(error)
+    misused = isinstance(failure, UsageError)
+    details = failure.details or ([f"See '{line.title} --help' for usage."] if misused else [])
+    log.handlers = [logging.NullHandler()]
+    note([Styled("error: ", "red"), failure.message], *details)
+    return 2 if misused or (line.path and line.path[0] in FINDING_COMMANDS) else 1
+
+
+def _with_synonyms(line: CommandLine, arguments: Sequence[str]) -> CommandLine:
+    if not line.path and line.operands[:1] == ("help",):
+        return read_command_line([*line.operands[1:], "--help"])
+    return read_command_line(["version"]) if list(arguments) == ["--version"] else line
+
+
+def _dispatch(line: CommandLine) -> int:
+    refuse_unknown(line)
+    if line.asks_for_help or not line.command or subcommands_of(line.command):
+        if line.command and not line.asks_for_help:
+            raise UsageError(f'"{line.title}" needs a subcommand.', "", *help_for(line))
+        emit(help_for(line))
+        return 0
+    flags = line.connection()
+    notes = _Notes()
+    log.handlers = [notes]
+    log.setLevel(logging.INFO if flags.verbosity else logging.WARNING)
+    code = _invoke(line, flags)
+    sys.stdout.flush()
+    if flags.warnings_as_errors and notes.server_warnings:
+        raise ApfError("the command ran, but the server sent a warning and --warnings-as-errors is set")
+    return code
+
+
+def _invoke(line: CommandLine, flags: object) -> int:
+    import typer
+
+    try:
+        with line.parsers[0].make_context(line.title, parser_words(line), obj=flags) as context:
+            line.parsers[0].invoke(context)
+    except typer.Exit as done:
+        return done.exit_code
+    except typer.Abort:
+        return INTERRUPTED
+    except typer.TyperException as error:
+        raise UsageError(parser_complaint(error, line)) from None
     return 0
 
 
-def _show_logs(verbosity: int) -> None:
-    logger = logging.getLogger("kubectl_apf")
-    logger.handlers = [_Notes()]
-    logger.propagate = False
-    logger.setLevel(logging.INFO if verbosity else logging.WARNING)
+def _unexpected(error: Exception) -> ApfError:
+    """An exception's text may quote a credential, so only its type and its place are shown."""
+    if isinstance(error, OSError) and error.strerror:
+        _discard_output()
+        return ApfError(error.strerror.lower() + (f": {error.filename}" if error.filename else ""))
+    from traceback import extract_tb
+
+    frames = [
+        f"  {os.sep.join(frame.filename.split(os.sep)[-3:])}:{frame.lineno} in {frame.name}"
+        for frame in extract_tb(error.__traceback__)[-5:]
+    ]
+    advice = "This is a bug in kubectl-apf, or an answer that no API server gives. It happened at:"
+    return ApfError(f"unexpected {type(error).__name__}.", advice, *frames)
+
+
+def _discard_output() -> None:
+    """Python flushes stdout again at exit, and would complain if it still failed."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

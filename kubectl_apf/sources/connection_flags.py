@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 DEFAULT_TIMEOUT = 30.0
+UNATTENDED_SECONDS = 2.5
 
 
 class ConnectionFlags(NamedTuple):
@@ -24,6 +25,9 @@ class ConnectionFlags(NamedTuple):
     disable_compression: bool = False
     request_timeout: float = DEFAULT_TIMEOUT
     verbosity: int = 0
+    warnings_as_errors: bool = False
+    unattended: bool = False
+    """Set by completion: a credential plugin may neither prompt nor take long."""
 
     @property
     def namespace(self) -> str:

@@ -1,59 +1,110 @@
-"""The official client, set up for one target, with its differences from kubectl corrected."""
+"""Who is calling: the token or certificate that kubectl would send, and the identity to impersonate."""
 
-import logging
-import os
-import sys
-import warnings
-from base64 import b64encode
-from contextlib import redirect_stdout
+import math
+import time
+from base64 import b64decode, b64encode
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from kubernetes.client import ApiClient, Configuration
-from kubernetes.config.config_exception import ConfigException
-from kubernetes.config.exec_provider import ExecProvider
-from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
-from urllib3 import HTTPHeaderDict, Retry
-from urllib3.exceptions import InsecureRequestWarning
+from urllib3 import HTTPHeaderDict
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.objects import Json
 from kubectl_apf.sources.kubeconfig import Target
 
-_LOOPBACK = "localhost,127.0.0.0/8,::1"
+# A pod's token is replaced on disk well before it expires.
+_TOKEN_FILE_SECONDS = 60
 
 
-def open_api(target: Target) -> tuple[Any, HTTPHeaderDict]:
-    """The client, and the headers that say who is calling."""
-    # As in kubectl, credentials never travel over plain HTTP.
-    secure = target.cluster["server"].startswith("https://")
-    user = _with_fresh_credentials(target) if secure else {}
-    settings = Configuration()
-    kubeconfig = {
-        "current-context": "target",
-        "contexts": [{"name": "target", "context": {"cluster": "target", "user": "target"}}],
-        "clusters": [{"name": "target", "cluster": target.cluster}],
-        "users": [{"name": "target", "user": user}],
-    }
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    authorization: str = ""
+    certificate: bytes = b""
+    """The client's certificate and its key, in PEM."""
+    expiry: float = field(default=math.inf, compare=False)
+    """When to ask for them again, by time.time()."""
+
+
+def obtain_credentials(target: Target, unattended: bool = False) -> Credentials:
+    user = target.user
+    if not target.cluster["server"].startswith("https://"):
+        return Credentials()  # As in kubectl, credentials never travel over plain HTTP.
+    certificate = _certificate(target)
+    if "tokenFile" in user:
+        return Credentials(_bearer(_token_file(user), target), certificate, time.time() + _TOKEN_FILE_SECONDS)
+    if "token" in user:
+        return Credentials(_bearer(user["token"], target), certificate)
+    if "username" in user:
+        return Credentials(basic_authorization(user["username"], user.get("password", "")), certificate)
+    if "auth-provider" in user:
+        return Credentials(_bearer(_provider_token(target), target), certificate)
+    if "exec" in user and not certificate:
+        from kubectl_apf.sources.exec_plugin import run_plugin
+
+        issued = run_plugin(target, read_pem(target.cluster, "certificate-authority"), unattended)
+        return Credentials(issued.token and _bearer(issued.token, target), issued.certificate, issued.expiry)
+    return Credentials("", certificate)
+
+
+def read_pem(entry: Json, key: str) -> bytes:
+    """A kubeconfig entry's file, or its inline `-data` twin. Empty if it has neither."""
     try:
-        KubeConfigLoader(kubeconfig).load_and_set(settings)
-    except (ConfigException, OSError, ValueError) as error:
-        raise ApfError(f"cannot use {target.label}: {error}") from None
-    settings.no_proxy = "" if "proxy-url" in target.cluster else f"{settings.no_proxy or ''},{_LOOPBACK}"
-    # Retries are the caller's to make and to show. A redirect could carry credentials elsewhere.
-    settings.retries = Retry(total=False, redirect=False)
-    warnings.simplefilter("ignore", InsecureRequestWarning)
-    logging.getLogger("urllib3").setLevel(logging.ERROR)
+        if key in entry:
+            return Path(entry[key]).read_bytes()
+        return b64decode("".join(entry.get(f"{key}-data", "").split()), validate=True)
+    except OSError as error:
+        raise ApfError(f"cannot read the {key} file {_shown(entry[key])}: {error.strerror}") from None
+    except ValueError:
+        raise ApfError(f"the kubeconfig's {key}-data is not valid base64") from None
 
-    headers = impersonation_headers(target.user)
-    if token := settings.get_api_key_with_prefix("BearerToken"):
-        if not token.isprintable() or not token.isascii():
-            raise ApfError(f"the token of {target.label} holds characters that a header cannot carry")
-        headers["Authorization"] = token
-    elif "auth-provider" in user:
-        raise ApfError(f"the auth-provider of {target.label} gave no token. Run a kubectl command to log in.")
-    return ApiClient(settings), headers
+
+def _shown(path: str) -> str:
+    """A key or a token pasted in place of its path must not be echoed."""
+    return path if len(path) < 200 and "-----" not in path else "(its name looks like a credential)"
+
+
+def basic_authorization(name: str, password: str) -> str:
+    return f"Basic {b64encode(f'{name}:{password}'.encode()).decode()}"
+
+
+def _certificate(target: Target) -> bytes:
+    if not (certificate := read_pem(target.user, "client-certificate")):
+        return b""
+    if not (key := read_pem(target.user, "client-key")):
+        raise ApfError(f"{target.label} has a client certificate but no client key")
+    return certificate + b"\n" + key
+
+
+def _token_file(user: Json) -> str:
+    try:
+        if token := Path(user["tokenFile"]).read_text(errors="replace").strip():
+            return token
+        why = "it is empty"
+    except OSError as error:
+        why = str(error.strerror)
+    if "token" in user:
+        return str(user["token"])  # kubectl's own fallback.
+    raise ApfError(f"cannot read the token file {_shown(user['tokenFile'])}: {why}")
+
+
+def _provider_token(target: Target) -> str:
+    """Never refreshed here: that uses up the refresh token, and the kubeconfig is not ours to rewrite."""
+    provider = target.user["auth-provider"]
+    if provider["name"] != "oidc":
+        raise ApfError(
+            f'{target.label} uses the auth-provider "{provider["name"]}", which kubectl has removed.',
+            "Switch to your cloud's exec credential plugin.",
+        )
+    if not (token := provider.get("config", {}).get("id-token")):
+        raise ApfError(f"the auth-provider of {target.label} has no token. Run a kubectl command to log in.")
+    return str(token)
+
+
+def _bearer(token: str, target: Target) -> str:
+    if not token.isprintable() or not token.isascii():
+        raise ApfError(f"the token of {target.label} holds a line break or a character that is not ASCII")
+    return f"Bearer {token.strip()}"
 
 
 def impersonation_headers(user: Json) -> HTTPHeaderDict:
@@ -64,42 +115,10 @@ def impersonation_headers(user: Json) -> HTTPHeaderDict:
     headers = HTTPHeaderDict()
     for name, value in pairs:
         if value:
-            if not str(value).isprintable():
+            if not value.isprintable():
                 raise ApfError(f'cannot impersonate "{value}": a header cannot carry control characters')
             # http.client sends Latin-1, and the server reads UTF-8.
-            headers.add(f"Impersonate-{name}", str(value).encode().decode("latin-1"))
+            headers.add(f"Impersonate-{name}", value.encode().decode("latin-1"))
     if headers and "Impersonate-User" not in headers:
         raise ApfError("impersonating a group or UID needs a user too: add --as")
     return headers
-
-
-def _with_fresh_credentials(target: Target) -> Json:
-    user = dict(target.user)
-    plugin = user.pop("exec", None)
-    if path := user.pop("tokenFile", None):
-        try:
-            user["token"] = Path(path).read_text().strip()
-        except (OSError, ValueError) as error:
-            raise ApfError(f"cannot read the token file {path}: {type(error).__name__}") from None
-    if plugin and not user.keys() & {"token", "username", "client-certificate", "client-certificate-data"}:
-        user |= _run_plugin(plugin, target)
-    return user
-
-
-def _run_plugin(plugin: Json, target: Target) -> Json:
-    """Run here, since the loader would log a failure and go on as system:anonymous."""
-    failure = f'the credential plugin "{os.path.basename(str(plugin.get("command")))}" of {target.label}'
-    try:
-        # The client lets a plugin prompt only if stdout is a terminal, though prompts go to stderr.
-        with redirect_stdout(sys.stderr):
-            provider = ExecProvider(ConfigNode("exec", plugin), None, ConfigNode("cluster", target.cluster))
-            status = provider.run() or {}
-    except (ConfigException, OSError) as error:
-        raise ApfError(f"{failure} failed: {error}", *plugin.get("installHint", "").splitlines()) from None
-    user = {"token": status["token"]} if status.get("token") else {}
-    for source, key in (("clientCertificateData", "client-certificate"), ("clientKeyData", "client-key")):
-        if status.get(source):
-            user[f"{key}-data"] = b64encode(status[source].encode()).decode()
-    if not user:
-        raise ApfError(f"{failure} gave neither a token nor a certificate")
-    return user

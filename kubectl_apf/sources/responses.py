@@ -32,7 +32,7 @@ class Response(NamedTuple):
     @property
     def retry_after(self) -> int | None:
         value = self.headers.get("Retry-After", "")
-        return int(value) if value.isdecimal() else None
+        return int(value) if value.isdecimal() and len(value) < 10 else None
 
     @property
     def _request(self) -> str:
@@ -40,6 +40,9 @@ class Response(NamedTuple):
 
     def checked(self) -> "Response":
         """This response if it is the API server's success, else an error that says what to do."""
+        if 300 <= self.status < 400:
+            message = f"{self._request} was redirected ({self.status}), which this tool does not follow."
+            raise StatusError(self, message, "A gateway or login page may be in the way.")
         if "html" in self.headers.get("Content-Type", ""):
             message = f"{self._request} got an HTML page ({self.status}), not the API server's answer."
             raise StatusError(self, message, "A gateway or login page may be in the way.")
@@ -66,7 +69,7 @@ class Response(NamedTuple):
     def json(self) -> Any:
         try:
             value = json.loads(self.checked().body)
-        except ValueError:
+        except (ValueError, RecursionError):
             value = None
         if not isinstance(value, dict):
             raise TransportError(
@@ -77,5 +80,5 @@ class Response(NamedTuple):
     def _said(self) -> str:
         try:
             return str(json.loads(self.body)["message"])
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             return self.body[:200].decode(errors="replace").strip() or "no message"

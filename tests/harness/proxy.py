@@ -9,8 +9,10 @@ import ssl
 import struct
 import threading
 import time
+from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, field
+from http.client import parse_headers
 from http.server import BaseHTTPRequestHandler
 
 from urllib3 import HTTPHeaderDict
@@ -107,6 +109,42 @@ class TcpProxy(Listener):
 
     def serve(self, connection):
         relay(connection, next(self._turns).port, self.delay)
+
+
+class Tunnel(Listener):
+    """An HTTP CONNECT or SOCKS5 proxy. It notes each (address, login) `asked`, and joins the server."""
+
+    def __init__(self, server, scheme="http"):
+        self.scheme = scheme
+        super().__init__(server)
+        self.asked = []
+
+    def serve(self, connection):
+        with connection.makefile("rwb", buffering=0) as stream:
+            self.asked.append(self._socks(stream) if self.scheme == "socks5" else self._connect(stream))
+        relay(connection, self.server.port)
+
+    def _connect(self, stream):
+        address = stream.readline().split()[1].decode()
+        login = parse_headers(stream).get("Proxy-Authorization", "").removeprefix("Basic ")
+        stream.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        return address, b64decode(login).decode()
+
+    def _socks(self, stream):
+        def counted():
+            return stream.read(stream.read(1)[0])
+
+        stream.read(1)
+        login, with_password = "", 2 in counted()
+        stream.write(b"\5\2" if with_password else b"\5\0")
+        if with_password:
+            stream.read(1)
+            login = f"{counted().decode()}:{counted().decode()}"
+            stream.write(b"\1\0")
+        host = counted().decode() if stream.read(4)[3] == 3 else socket.inet_ntoa(stream.read(4))
+        port = int.from_bytes(stream.read(2))
+        stream.write(b"\5\0\0\1" + bytes(6))
+        return f"{host}:{port}", login
 
 
 @dataclass
