@@ -2,8 +2,16 @@
 
 from typing import NamedTuple
 
-from kubectl_apf.flowcontrol.identity import Identity
+from kubectl_apf.flowcontrol.identity import ANONYMOUS, MASTERS, Identity, impersonated, split_service_account
 from kubectl_apf.flowcontrol.requests import Request
+
+NODES = "system:nodes"
+_COMPONENTS = {
+    ANONYMOUS: [],
+    "system:apiserver": [MASTERS],
+    "system:kube-controller-manager": [],
+    "system:kube-scheduler": [],
+}
 
 
 class Window(NamedTuple):
@@ -31,3 +39,12 @@ class LoggedRequest(NamedTuple):
     groups_known: bool
     log: int
     """The position of its file among those given."""
+
+
+def implied_identity(user: str) -> tuple[Identity, bool]:
+    """For a log with no groups: those that the name implies, and whether there can be no others."""
+    if user in _COMPONENTS:
+        return impersonated(user, _COMPONENTS[user]), True
+    if user.startswith("system:node:"):
+        return impersonated(user, [NODES]), True
+    return impersonated(user), split_service_account(user) is not None

@@ -1,50 +1,127 @@
-"""Audit logs, as one record for each request."""
+"""Audit logs, as one record for each request.
 
-import gzip
-import json
+files cuts a log into chunks, workers turn each into a batch, and watches drops what was logged twice.
+"""
+
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import inf
 
-from kubectl_apf.flowcontrol.durations import parse_duration
-from kubectl_apf.flowcontrol.identity import Identity
-from kubectl_apf.flowcontrol.requests import parse_request
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.batches import Batch
 from kubectl_apf.flowcontrol.traffic import LoggedRequest, Window
+from kubectl_apf.sources.audit.chunks import Scanned
+from kubectl_apf.sources.audit.files import STDIN, log_files, read_chunks, shown
+from kubectl_apf.sources.audit.watches import each_watch_once
+from kubectl_apf.sources.audit.workers import scan_all
+
+log = logging.getLogger(__name__)
+
+Advance = Callable[[float], None]
+
+# An export may open with other components' logs, but not with this many chunks of them.
+_MOST_CHUNKS_WITHOUT_EVENTS = 4
+_FORMATS = "It should hold audit.k8s.io events as JSON, or a JSON export of them from EKS, AKS or GKE."
 
 
 def total_bytes(logs: Sequence[str]) -> int | None:
     """What the progress callback adds up to, or None if a log is a pipe."""
-    return sum(map(os.path.getsize, logs)) if all(map(os.path.isfile, logs)) else None
+    files = log_files(logs)
+    return (
+        sum(map(os.path.getsize, files)) if STDIN not in files and all(map(os.path.isfile, files)) else None
+    )
 
 
 def read_requests(
-    logs: Sequence[str], window: Window, advance: Callable[[float], None] = lambda _: None
+    logs: Sequence[str], window: Window, advance: Advance = lambda _: None
 ) -> Iterator[LoggedRequest]:
     """Each request once, in no particular order."""
-    for index, log in enumerate(logs):
-        with gzip.open(log) if log.endswith(".gz") else open(log, "rb") as stream:
-            for event in map(json.loads, stream):
-                if event["stage"] != ("ResponseStarted" if event["verb"] == "watch" else "ResponseComplete"):
-                    continue
-                user = event.get("impersonatedUser") or event["user"]
-                arrived = datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp()
-                if not (window.since or 0) <= arrived < (window.until or 1e18):
-                    continue
-                status = event["responseStatus"]["code"]
-                annotations = event.get("annotations", {})
-                decided = "authorization.k8s.io/decision" in annotations
-                yield LoggedRequest(
-                    Identity(user.get("username", ""), tuple(user.get("groups", ()))),
-                    parse_request("GET", event["requestURI"])._replace(verb=event["verb"]),
-                    event["requestURI"],
-                    event.get("userAgent", ""),
-                    arrived,
-                    datetime.fromisoformat(event["stageTimestamp"]).timestamp(),
-                    status,
-                    decided or status not in (400, 401, 403),
-                    status == 429 and not decided,
-                    parse_duration(annotations.get("apiserver.latency.k8s.io/apf-queue-wait", "")),
-                    True,
-                    index,
-                )
-        advance(os.path.getsize(log))
+    for batch in read_batches(logs, window, advance, keep_uris=True):
+        yield from batch.requests()
+
+
+def read_batches(
+    logs: Sequence[str], window: Window, advance: Advance = lambda _: None, *, keep_uris: bool = False
+) -> Iterator[Batch]:
+    """The same requests in columns. No batch is empty, and it is an error if there is none."""
+    files = log_files(logs)
+    chunks = (chunk for position, file in enumerate(files) for chunk in read_chunks(file, position))
+    since = -inf if window.since is None else window.since
+    until = inf if window.until is None else window.until
+    first, last, found = inf, -inf, False
+    for batch in each_watch_once(_checked(scan_all(chunks, keep_uris), files, advance)):
+        arrived = batch.rows["arrived"]
+        first, last = arrived.min(initial=first), arrived.max(initial=last)
+        if len((batch := batch.where((since <= arrived) & (arrived < until))).rows):
+            found = True
+            yield batch
+    if not found:
+        span = " to ".join(
+            f"{datetime.fromtimestamp(each, UTC):%Y-%m-%dT%H:%M:%SZ}" for each in (first, last)
+        )
+        raise ApfError(f"no request arrived between --since and --until. The log runs from {span}.")
+
+
+@dataclass
+class _File:
+    name: str
+    chunks: int = 0
+    lines: int = 0
+    events: int = 0
+    skipped: int = 0
+    first_skipped: int = 0
+
+    def add(self, scanned: Scanned) -> None:
+        if scanned.skipped and not self.skipped:
+            self.first_skipped = self.lines + scanned.first_skipped
+        self.chunks += 1
+        self.lines += scanned.lines
+        self.events += scanned.events
+        self.skipped += scanned.skipped
+
+    def check(self) -> None:
+        if self.skipped and not self.events:
+            raise ApfError(
+                f"{self.name} is not a Kubernetes audit log: no record in it is an event.", _FORMATS
+            )
+
+
+def _checked(results: Iterable[Scanned], names: list[str], advance: Advance) -> Iterator[Batch]:
+    files = [_File(shown(name)) for name in names]
+    current, received, answered = files[0], 0, 0
+    for scanned in results:
+        file = files[scanned.batch.log]
+        file.add(scanned)
+        if file is not current or file.chunks >= _MOST_CHUNKS_WITHOUT_EVENTS:
+            current.check()
+        current = file
+        received += scanned.only_received
+        answered += len(scanned.batch.rows)
+        advance(scanned.stored_bytes)
+        yield scanned.batch
+    current.check()
+    _warn_of_skipped([file for file in files if file.skipped])
+    _check_stages(received, answered, files)
+
+
+def _warn_of_skipped(files: list[_File]) -> None:
+    if count := sum(file.skipped for file in files):
+        what = "1 record that is" if count == 1 else f"{count:,} records that are"
+        where = f"{'at' if count == 1 else 'the first at'} line {files[0].first_skipped} of {files[0].name}"
+        log.warning("skipped %s cut short or not an audit event, %s", what, where)
+
+
+def _check_stages(received: int, answered: int, files: list[_File]) -> None:
+    advice = "Only the ResponseComplete stage has the outcome: keep it out of the audit policy's omitStages."
+    if not answered and any(file.events for file in files):
+        raise ApfError("the log has no request that was answered.", advice)
+    if not answered:
+        raise ApfError(f"there are no audit events in {files[0].name if len(files) == 1 else 'these files'}")
+    # Some are always still in flight when a log ends.
+    if received > 1.1 * answered + 100:
+        log.warning(
+            "%s or more requests have no logged answer and are left out. %s", received - answered, advice
+        )

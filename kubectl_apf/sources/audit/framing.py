@@ -1,0 +1,101 @@
+"""Records that span lines or share one, put on a line each without ever holding the whole file."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from kubectl_apf.sources.audit.chunks import MAX_RECORD_BYTES, too_long
+from kubectl_apf.sources.audit.exports import LISTS
+
+# The line on which it begins, and its text.
+Record = tuple[int, str]
+
+_BETWEEN = re.compile(r"[\s,:\[\]}]*")
+_LIST_AHEAD = re.compile(rf'"(?:{"|".join(LISTS)})"\s*:\s*\[')
+_LONGEST_PREAMBLE = 4096
+_SEPARATOR = re.compile(r"^---[ \t\r]*\n", re.MULTILINE)
+_LONGEST_TOKEN = 16
+# Only where a value ends matters, so objects are not built.
+_skip_value = json.JSONDecoder(object_pairs_hook=len, strict=False).raw_decode
+
+
+def json_records(blocks: Iterator[str], name: str) -> Iterator[Record]:
+    """Each outermost object. Arrays are entered, and so is an export's envelope if it outruns the buffer."""
+    text, at, line, counted, ended = "", 0, 1, 0, False
+    # After an envelope's list come its other keys, which are passed over until the envelope closes.
+    entered = passing = False
+    while True:
+        between = _BETWEEN.match(text, at)[0]  # type: ignore[index]
+        at += len(between)
+        if "}" in between:
+            entered = passing = False
+        line, counted = line + text.count("\n", counted, at), at
+        if at == len(text) and ended:
+            return
+        try:
+            end = _skip_value(text, at)[1]
+            passing = entered and (passing or text[at] != "{")
+            if not passing:
+                value = text[at:end].replace("\n", " ")
+                # A bare string is what picking the messages out of an export leaves.
+                yield line, value if value[0] == "{" else f'{{"message":{value}}}'
+            at = end
+            continue
+        except json.JSONDecodeError as error:
+            broken_at = error.pos
+            cut = error.msg.startswith("Unterminated") or broken_at >= len(text) - _LONGEST_TOKEN
+        except (ValueError, RecursionError):
+            broken_at, cut = at, False
+
+        if start := _start_of_list(text, at):
+            at, entered = start, True
+        elif cut and not ended:
+            if len(text) - at > MAX_RECORD_BYTES:
+                raise too_long(name)
+            more = _at_least(blocks, min(len(text) - at, MAX_RECORD_BYTES // 8))
+            text, at, counted, ended = text[at:] + more, 0, 0, not more
+        else:
+            yield line, "?"
+            at = _next_record(text, at, len(text) if cut else broken_at)
+
+
+def _start_of_list(text: str, at: int) -> int | None:
+    """Only a list that is the object's own key counts: an event may hold one in its body."""
+    found = _LIST_AHEAD.search(text, at, at + _LONGEST_PREAMBLE)
+    if not found or text[at] != "{":
+        return None
+    try:
+        json.loads(text[at : found.end()] + "]}")
+    except (ValueError, RecursionError):
+        return None
+    return found.end()
+
+
+def _next_record(text: str, at: int, broken_at: int) -> int:
+    """The next object that is indented as the broken one is, or else the next of any kind."""
+    indent = text[text.rfind("\n", 0, at) + 1 : at]
+    found = -1 if indent.strip() else text.find(f"\n{indent}{{", at)
+    found = text.find("{", max(broken_at, at + 1)) if found < 0 else found
+    return len(text) if found < 0 else found
+
+
+def _at_least(blocks: Iterator[str], size: int) -> str:
+    taken = []
+    for block in blocks:
+        taken.append(block)
+        if (size := size - len(block)) < 0:
+            break
+    return "".join(taken)
+
+
+def yaml_records(blocks: Iterable[str], name: str) -> Iterator[Record]:
+    """Each document, as a JSON string."""
+    rest, line = "", 1
+    for block in blocks:
+        *documents, rest = _SEPARATOR.split(rest + block)
+        for document in documents:
+            yield line, json.dumps(document)
+            line += document.count("\n") + 1
+        if len(rest) > MAX_RECORD_BYTES:
+            raise too_long(name)
+    yield line, json.dumps(rest)
