@@ -104,3 +104,13 @@ def parse_service_account(text: str, *, wildcard: bool = False) -> tuple[str, st
             f'--serviceaccount takes NAMESPACE:NAME, such as monitoring:prometheus, not "{text}"'
         )
     return namespace, name
+
+
+def level_name(word: str) -> str:
+    return object_name(word, PRIORITY_LEVEL)
+
+
+def object_name(word: str, kind: str) -> str:
+    """NAME, or KIND/NAME as `-o name` prints it."""
+    prefix, slash, name = word.partition("/")
+    return name if slash and kind_named(prefix) == kind else word

@@ -1,17 +1,20 @@
 """Where a command's configuration comes from: the cluster or --from, with -f laid over it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubectl_apf.errors import ApfError, UsageError
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import Manifest
+from kubectl_apf.flowcontrol.resources import Resource, resolve_resource
+from kubectl_apf.sources.background import start
 from kubectl_apf.sources.builtin import builtin_configuration, is_builtin
 from kubectl_apf.sources.cluster import ClusterState, read_cluster
 from kubectl_apf.sources.connection_flags import ConnectionFlags
+from kubectl_apf.sources.discovery import builtin_resources, discover_resources
 
 if TYPE_CHECKING:
     from kubectl_apf.flowcontrol.overlay import Flaw
@@ -30,6 +33,13 @@ class Loaded(NamedTuple):
     state: ClusterState | None
     """None offline."""
     flaws: Sequence["Flaw"]
+
+    @property
+    def current_limits(self) -> Mapping[str, int]:
+        """Empty offline, and once a manifest changes a level, which moves them all."""
+        return (
+            self.state.current_limits if self.state and self.configuration.levels == self.base.levels else {}
+        )
 
 
 class Session:
@@ -71,6 +81,22 @@ class Session:
 
         return read_manifests(self.files)
 
+    @cached_property
+    def resources(self) -> list[Resource]:
+        return discover_resources(self.client) if self.live else builtin_resources()
+
+    def resolve(self, text: str) -> tuple[Resource, str]:
+        """A resource and subresource, named as in kubectl."""
+        # The core group comes first in every server's discovery, so its plurals need no round trip.
+        core = [each for each in builtin_resources() if not each.api_group and each.name == text]
+        return resolve_resource(text, core or self.resources)
+
+    def start_loading(self, *, seats: bool = True, keep_flaws: bool = False) -> Callable[[], Loaded]:
+        """Load in the background, while the caller makes reads of its own."""
+        # Both can prompt or read standard input, so they must happen once, and here.
+        _ = self.manifests, self.live and self.client
+        return start(partial(self.load, seats=seats, keep_flaws=keep_flaws))
+
     def load(self, *, seats: bool = True, keep_flaws: bool = False) -> Loaded:
         """`seats=False` skips /metrics. With `keep_flaws`, invalid objects are reported and not an error."""
         manifests = self.manifests
@@ -87,6 +113,8 @@ class Session:
             from kubectl_apf.sources.dump import read_dump
 
             base, flaws = read_dump(self.source)
+            if manifests:
+                _refuse(flaws)
         if self.server_seats:
             base = replace(base, server_seats=self.server_seats, seats_source="flag")
         configuration = base

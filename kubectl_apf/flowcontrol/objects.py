@@ -3,7 +3,7 @@
 Two objects are equal when their names and specs are, whatever their metadata or API version.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -22,6 +22,7 @@ MANDATORY = (EXEMPT, CATCH_ALL)
 CRITICAL_LEVELS = (LEADER_ELECTION, "node-high", "system")
 
 AUTOUPDATE = "apf.kubernetes.io/autoupdate-spec"
+UNDO = "kubectl-apf/undo"
 # On objects of builtin:vke: what the vendor does not publish, and the set therefore lacks.
 UNPUBLISHED = "kubectl-apf/unpublished"
 
@@ -81,6 +82,11 @@ class Rule(NamedTuple):
     resource_rules: tuple[ResourceRule, ...] = ()
     non_resource_rules: tuple[NonResourceRule, ...] = ()
 
+    def entries(self) -> Iterator[tuple[FieldPath, ResourceRule | NonResourceRule]]:
+        """The entries of both kinds, each with its place in the rule."""
+        yield from ((("resourceRules", index), each) for index, each in enumerate(self.resource_rules))
+        yield from ((("nonResourceRules", index), each) for index, each in enumerate(self.non_resource_rules))
+
 
 class Queuing(NamedTuple):
     queues: int = 64
@@ -121,6 +127,10 @@ class FlowSchema(ApiObject):
     distinguisher: str | None = None
     """ByUser, ByNamespace, or None for a single flow."""
     rules: tuple[Rule, ...] = ()
+
+    @property
+    def subjects(self) -> tuple[Subject, ...]:
+        return tuple(dict.fromkeys(subject for rule in self.rules for subject in rule.subjects))
 
     @property
     def rank(self) -> tuple[int, str]:

@@ -33,6 +33,11 @@ def resolve_resource(text: str, known: Sequence[Resource]) -> tuple[Resource, st
     qualified, _, subresource = text.partition("/")
     word, dot, group = qualified.partition(".")
     if found := find_resource(word, group if dot else None, known):
+        if subresource and subresource not in found.subresources:
+            raise ApfError(
+                f'{found.name} has no subresource "{subresource}".{did_you_mean(subresource, found.subresources)}',
+                "An object's name plays no part in APF, so leave it out.",
+            )
         return found, subresource
     siblings = [each for each in known if not dot or each.api_group == group]
     if not siblings and word and "." in group:

@@ -59,6 +59,18 @@ def reachable_seats(configuration: Configuration) -> dict[str, int]:
     return {name: min(limit.upper, limit.nominal + pool - lendable[name]) for name, limit in limits.items()}
 
 
+def never_gets_a_seat(name: str, configuration: Configuration) -> bool:
+    """A Reject level always runs one request, but a Queue level that can reach no seat runs none."""
+    level = configuration.active_levels[name]
+    return level.shares == 0 and level.queuing is not None and reachable_seats(configuration)[name] == 0
+
+
+def shares_for_seats(name: str, seats: int, configuration: Configuration) -> int:
+    """The fewest shares that give a level at least this many nominal seats, of the server's total or fewer."""
+    others = total_shares(configuration) - configuration.active_levels[name].shares
+    return (seats - 1) * others // (configuration.server_seats - seats + 1) + 1
+
+
 def seats_from_nominal(configuration: Configuration, nominal: Mapping[str, int]) -> range:
     """The seat totals that round to these nominal limits. Servers before 1.26 reveal no more."""
     all_shares = total_shares(configuration)

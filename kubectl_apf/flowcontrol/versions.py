@@ -32,3 +32,13 @@ def served_versions(release: int) -> list[str]:
 def shares_field(version: str) -> str:
     old = version in ("v1alpha1", "v1beta1", "v1beta2")
     return "assuredConcurrencyShares" if old else "nominalConcurrencyShares"
+
+
+def in_version(body: Json, version: str) -> Json:
+    """The same object in another API version. Only the name of the shares field differs."""
+    old, new = shares_field(version_of(body)), shares_field(version)
+    converted = body | {"apiVersion": f"{GROUP}/{version}"}
+    if limited := (body.get("spec") or {}).get("limited"):
+        renamed = {new if key == old else key: value for key, value in limited.items()}
+        converted["spec"] = body["spec"] | {"limited": renamed}
+    return converted

@@ -31,3 +31,8 @@ def _styled(cell: Cell) -> Styled:
     if isinstance(cell, Styled):
         return Styled(printable(cell.text), cell.style)
     return Styled(NONE if cell is None else printable(str(cell)), "")
+
+
+def fields(rows: Iterable[tuple[str, Cell]]) -> list[Line]:
+    """Labels and values, as `kubectl describe` lays them out."""
+    return table((), [(f"{label}:" if label else "", value) for label, value in rows], show_headers=False)

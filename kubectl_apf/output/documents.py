@@ -39,6 +39,18 @@ def print_document(result: Any, form: str) -> None:
         print_yaml_stream([result])
 
 
+def print_objects(bodies: list[dict[str, Any]], form: str, *, stream: bool = False) -> None:
+    """API objects in a List, as kubectl prints them. With `stream`, as a manifest file has them."""
+    if stream and form == "yaml":
+        print_yaml_stream(bodies)
+    elif stream and len(bodies) == 1:
+        print_document(bodies[0], form)
+    else:
+        print_document(
+            {"apiVersion": "v1", "items": bodies, "kind": "List", "metadata": {"resourceVersion": ""}}, form
+        )
+
+
 def print_yaml_stream(results: Iterable[Any]) -> None:
     import yaml
 

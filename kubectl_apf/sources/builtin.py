@@ -12,7 +12,7 @@ from kubectl_apf.flowcontrol.autoupdate import LAST_KNOWN_RELEASE
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.decoding import decode
 from kubectl_apf.flowcontrol.objects import ApiObject, Ref
-from kubectl_apf.flowcontrol.versions import GROUP, served_versions, shares_field
+from kubectl_apf.flowcontrol.versions import in_version, served_versions
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,7 @@ def read_data(name: str) -> Any:
 def stock_objects(release: int) -> dict[Ref, ApiObject]:
     version = served_versions(max(release, OLDEST))[0]
     bodies = read_data(f"1.{_FILES[min(max(release, OLDEST), NEWEST)]}")
-    for body in bodies:
-        body["apiVersion"] = f"{GROUP}/{version}"
-        if limited := body["spec"].get("limited"):
-            written = next(key for key in limited if key.endswith("ConcurrencyShares"))
-            limited[shares_field(version)] = limited.pop(written)
-    return {item.ref: item for item in map(decode, bodies)}
+    return {item.ref: item for item in (decode(in_version(body, version)) for body in bodies)}
 
 
 def is_builtin(source: str) -> bool:
@@ -45,11 +40,11 @@ def is_builtin(source: str) -> bool:
 
 
 def builtin_configuration(source: str) -> Configuration:
-    name = source.partition(":")[2].removeprefix("v") or f"1.{NEWEST}"
+    name = source.partition(":")[2] or f"1.{NEWEST}"
     if name == "vke":
         stock = builtin_configuration("builtin")
         return replace(stock.changed(map(decode, read_data("vke"))), source=source)
-    major, minor, *_ = (*name.split("."), "")
+    major, minor, *_ = (*name.removeprefix("v").split("."), "")
     if major != "1" or not minor.isdecimal() or not OLDEST <= int(minor) <= LAST_KNOWN_RELEASE:
         known = f"builtin, builtin:vke, or builtin:1.{OLDEST} to builtin:1.{LAST_KNOWN_RELEASE}"
         raise UsageError(f'there is no built-in set "{source}". Use {known}.')

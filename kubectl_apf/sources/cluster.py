@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LIMIT_GAUGE = re.compile(
-    rb"\napiserver_flowcontrol_(nominal_limit_seats|upper_limit_seats|current_limit_seats|request_concurrency_limit)"
-    rb'\{priority_level="([^"]*)"\} (\S+)'
+_GAUGE = re.compile(
+    rb"\napiserver_flowcontrol_((?:nominal|upper|current)_limit_seats|request_concurrency_limit"
+    rb"|demand_seats_high_watermark|current_executing_requests)"
+    rb'\{(?:flow_schema="[^"]*",)?priority_level="([^"]*)"\} (\S+)'
 )
 # Servers renew their identity lease every 10 s, but a dead server's lease stays for an hour.
 _LEASE_SLACK_SECONDS = 60
@@ -36,6 +37,8 @@ class ClusterState(NamedTuple):
     """Each level's limit on the replica that answered. Empty where /metrics was not read."""
     enabled: bool
     """False when the server runs with --enable-priority-and-fairness=false."""
+    idle_levels: frozenset[str] = frozenset()
+    """Those that /metrics shows with no load, now or in the last period."""
 
 
 def collection_path(version: str, kind: str) -> str:
@@ -106,22 +109,23 @@ def with_seats(state: ClusterState, metrics: bytes) -> ClusterState:
     """Take the seat total and the current limits from a /metrics page."""
     configuration = state.configuration
     gauges: dict[bytes, dict[str, int]] = {}
-    for gauge, level, value in _LIMIT_GAUGE.findall(metrics):
+    for gauge, level, value in _GAUGE.findall(metrics):
         # The gauges of a deleted level linger.
-        if level.decode() in configuration.active_levels:
-            gauges.setdefault(gauge, {})[level.decode()] = int(float(value))
+        if (name := level.decode()) in configuration.active_levels:
+            by_level = gauges.setdefault(gauge, {})
+            by_level[name] = by_level.get(name, 0) + int(float(value))
     nominal, upper = gauges.get(b"nominal_limit_seats", {}), gauges.get(b"upper_limit_seats", {})
+    limits = gauges.get(b"current_limit_seats") or gauges.get(b"request_concurrency_limit", {})
     if CATCH_ALL in nominal and CATCH_ALL in upper:
         # catch-all can never have a borrowing limit, and the server puts its seat total in its place.
         total = upper[CATCH_ALL] - nominal[CATCH_ALL]
-        known = replace(configuration, server_seats=total, seats_source="server")
-        return ClusterState(known, gauges.get(b"current_limit_seats", {}), state.enabled)
-    fixed = gauges.get(b"request_concurrency_limit", {})
-    if totals := seats_from_nominal(configuration, fixed):
+        configuration = replace(configuration, server_seats=total, seats_source="server")
+    elif totals := seats_from_nominal(configuration, gauges.get(b"request_concurrency_limit", {})):
         roundest = max(totals, key=lambda total: (total % 100 == 0, total % 10 == 0, total))
-        known = replace(configuration, server_seats=roundest, seats_source="estimated")
-        return ClusterState(known, fixed, state.enabled)
-    return state
+        configuration = replace(configuration, server_seats=roundest, seats_source="estimated")
+    load = (gauges.get(b"demand_seats_high_watermark", {}), gauges.get(b"current_executing_requests", {}))
+    idle = frozenset(name for name in limits if not any(each.get(name) for each in load))
+    return ClusterState(configuration, limits, state.enabled, idle)
 
 
 def count_replicas(client: "Client") -> int | None:

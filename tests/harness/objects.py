@@ -2,7 +2,9 @@
 
 import copy
 
-from kubectl_apf.flowcontrol.versions import shares_field
+from kubectl_apf.cli.session import Session
+from kubectl_apf.flowcontrol.versions import in_version
+from kubectl_apf.sources.connection_flags import ConnectionFlags
 from tests.harness.server import GROUP, PLURALS, wait_until
 
 ANY_RESOURCE = {
@@ -75,18 +77,10 @@ def level(name, shares, queuing=(64, 6, 50), annotations=None, **limited):
     return _manifest("PriorityLevelConfiguration", name, spec, annotations)
 
 
-def in_version(body, version):
-    body = copy.deepcopy(body) | {"apiVersion": f"{GROUP}/{version}"}
-    limited = body["spec"].get("limited") or {}
-    if "nominalConcurrencyShares" in limited:
-        limited[shares_field(version)] = limited.pop("nominalConcurrencyShares")
-    return body
-
-
 def put(server, *bodies):
     """Create or replace objects, and wait until the server classifies by them."""
     for body in bodies:
-        body = in_version(body, server.api_version)
+        body = in_version(copy.deepcopy(body), server.api_version)
         path = server.path(body["kind"], body["metadata"]["name"])
         if server.request("GET", path).status == 404:
             server.call("POST", server.path(body["kind"]), body)
@@ -151,3 +145,43 @@ def chosen_schema(server, method, path, user, groups=(), names=None):
         response.drain_conn()
     response.release_conn()
     return None if uid is None else names.get(uid, uid)
+
+
+class Oracle:
+    """Asks a server where requests land, by the names that its objects have now."""
+
+    def __init__(self, server):
+        self.server = server
+        self.names = {item["metadata"]["uid"]: name for (_, name), item in snapshot(server).items()}
+
+    def schema(self, user, groups, method, path):
+        return self.landing(user, groups, method, path)[0]
+
+    def landing(self, user, groups, method, path):
+        """The schema and level in the response's headers, or None twice. Writes are sent as dry runs."""
+        path += f"{'&' if '?' in path else '?'}dryRun=All&timeoutSeconds=1"
+        response = self.server.request(method, path, user=user, groups=groups, preload_content=False)
+        uids = [
+            response.headers.get(f"X-Kubernetes-PF-{kind}-UID") for kind in ("FlowSchema", "PriorityLevel")
+        ]
+        if response.status == 200 and "watch" in path:
+            response.close()
+        else:
+            response.drain_conn()
+        response.release_conn()
+        return tuple(self.names.get(uid, uid) for uid in uids)
+
+    def landings(self, requests):
+        return [self.landing(*request) for request in requests]
+
+
+def replace_custom(server, bodies):
+    """Make these the only objects besides the stock ones."""
+    keep = server.stock.keys() | {(body["kind"], body["metadata"]["name"]) for body in bodies}
+    for key in snapshot(server).keys() - keep:
+        server.call("DELETE", server.path(*key))
+    put(server, *bodies)
+
+
+def live_configuration(server):
+    return Session(ConnectionFlags(kubeconfig=str(server.kubeconfig))).load(seats=False).configuration

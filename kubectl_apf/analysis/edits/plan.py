@@ -1,0 +1,94 @@
+"""A change that has been worked out and checked, and not yet made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.decoding import decode
+from kubectl_apf.flowcontrol.objects import AUTOUPDATE, UNDO, UNPUBLISHED, ApiObject, Json, Ref
+from kubectl_apf.flowcontrol.patches import patched
+from kubectl_apf.flowcontrol.validation import validate
+from kubectl_apf.flowcontrol.versions import FIRST_WITH_AUTOUPDATE, GROUP, in_version
+
+_NOT_FOR_GIT = (UNDO, UNPUBLISHED, "kubectl.kubernetes.io/last-applied-configuration")
+
+
+class Change(NamedTuple):
+    ref: Ref
+    before: ApiObject | None
+    after: ApiObject | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    before: Configuration
+    changes: tuple[Change, ...] = ()
+    """In the order of writing."""
+    notes: tuple[str, ...] = ()
+    unchanged: tuple[ApiObject, ...] = ()
+    """Objects that were named, and are already as asked."""
+    narrow_exemption: bool = False
+    """What it sends to exempt is known to be small."""
+    undoing: bool = False
+
+    @cached_property
+    def after(self) -> Configuration:
+        put = [change.after for change in self.changes if change.after]
+        return self.before.changed(put, [change.ref for change in self.changes if not change.after])
+
+
+def checked(body: Json, configuration: Configuration) -> ApiObject:
+    item = decode(body)
+    if faults := [fault for fault in validate(body, configuration) if fault.fatal]:
+        raise ApfError(f"the server would refuse {item.ref}:", *(f"  {fault}" for fault in faults))
+    return item
+
+
+def edit(item: ApiObject, patch: Json, configuration: Configuration) -> Change:
+    """`patch` is in the configuration's own API version."""
+    body = in_version(item.body, configuration.api_version)
+    return Change(item.ref, item, checked(patched(body, patch), configuration))
+
+
+def edit_spec(item: ApiObject, spec: Json, configuration: Configuration) -> Change | None:
+    """None if nothing would change. Auto-update goes off in the same patch, or the server would revert it."""
+    patch: Json = {"spec": spec}
+    stock = autoupdate_state(item, configuration) in (AutoUpdate.ON, AutoUpdate.OFF)
+    if stock and configuration.release >= FIRST_WITH_AUTOUPDATE:
+        patch |= annotation_patch(AUTOUPDATE, "false")
+    change = edit(item, patch, configuration)
+    return None if change.after == item else change
+
+
+def annotation_patch(key: str, value: str | None) -> Json:
+    return {"metadata": {"annotations": {key: value}}}
+
+
+def addition(ref: Ref, spec: Json, configuration: Configuration) -> Change:
+    """`spec` is in v1."""
+    if ref in configuration.objects:
+        raise ApfError(f"{ref} already exists in {configuration.source}. Choose another name.")
+    if ref in configuration.stock:
+        raise ApfError(
+            f"{ref} is a name of the server's own, whose spec it would reset. Choose another name."
+        )
+    body = {"apiVersion": f"{GROUP}/v1", "kind": ref.kind, "metadata": {"name": ref.name}, "spec": spec}
+    return Change(ref, None, checked(in_version(body, configuration.api_version), configuration))
+
+
+def clean_manifest(item: ApiObject) -> Json:
+    """Complete and ready to commit: nothing that a server or this tool keeps for itself."""
+    metadata = {
+        "name": item.name,
+        "labels": item.metadata.get("labels"),
+        "annotations": {key: value for key, value in item.annotations.items() if key not in _NOT_FOR_GIT},
+    }
+    return {
+        "apiVersion": item.body["apiVersion"],
+        "kind": item.kind,
+        "metadata": {key: value for key, value in metadata.items() if value},
+        "spec": item.body["spec"],
+    }

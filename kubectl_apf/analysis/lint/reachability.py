@@ -1,0 +1,192 @@
+"""Rules on whether traffic gets as far as the schema that was written for it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from kubectl_apf.analysis.lint.registry import Context, Problem, Severity, rule
+from kubectl_apf.analysis.sets.claims import Claim, Claims
+from kubectl_apf.analysis.sets.clients import describe_subject
+from kubectl_apf.analysis.sets.examples import Example, example_in
+from kubectl_apf.analysis.sets.shadowing import in_order, is_shadowed, shadowed_by
+from kubectl_apf.analysis.sets.space import OTHER, Box, contains, positions
+from kubectl_apf.analysis.sets.words import describe_box, listed
+from kubectl_apf.flowcontrol.identity import AUTHENTICATED, SERVICE_ACCOUNTS, Identity
+from kubectl_apf.flowcontrol.matching import subjects_of
+from kubectl_apf.flowcontrol.objects import CATCH_ALL, FlowSchema, Subject
+
+_PRECEDENCE = ("spec", "matchingPrecedence")
+
+
+def _named(schemas: list[FlowSchema]) -> str:
+    return listed([f"{schema.name} ({schema.precedence})" for schema in schemas])
+
+
+def _go_ahead(takers: list[FlowSchema]) -> str:
+    # Nothing gets ahead of exempt and probes, and their traffic is not limited anyway.
+    beatable = [taker.precedence for taker in takers if taker.precedence > 2]
+    return f"Set matchingPrecedence below {min(beatable)}" if beatable else "Narrow the earlier schema"
+
+
+def _cause(takers: list[FlowSchema]) -> FlowSchema | None:
+    return next((taker for taker in takers if taker.origin), None)
+
+
+@rule
+def shadowed(context: Context) -> Iterator[Problem]:
+    """No request with a real credential can reach the schema. The answer is exact: it counts cover by
+    several earlier schemas together, and by the groups that a credential implies. An error, or a warning when
+    the schema is stock or its traffic ends in the same level anyway. `catch-all` is shadowed by design.
+    """
+    claims = context.claims
+    for schema in context.configuration.active_schemas:
+        if schema.name != CATCH_ALL and (takers := shadowed_by(claims, schema)):
+            claim = next(claims.select(claims.of(schema.name)))
+            stock = context.is_stock(schema)
+            harmless = stock or all(taker.level == schema.level for taker in takers)
+            yield Problem(
+                Severity.WARNING if harmless else Severity.ERROR,
+                schema,
+                f"no request can reach it at {schema.precedence}: all go to {_named(takers)} first",
+                "Narrow the earlier schema." if stock else f"{_go_ahead(takers)}, or delete this schema.",
+                _PRECEDENCE,
+                example=example_in([claim.box], claims.identities(claim.subjects)[0], claims.space),
+                cause=_cause(takers),
+            )
+
+
+@rule
+def partly_shadowed(context: Context) -> Iterator[Problem]:
+    """Warning. The schema receives some traffic, but none for a subject, verb, resource, namespace or URL
+    that it names, because a broader schema sends that to another level first. A narrow rule that is carved
+    out ahead of a broad one is how APF is meant to be used, and is not reported.
+    """
+    claims = context.claims
+    for schema in context.custom_schemas:
+        problems = (
+            _lost_part(claims, claim, subject, identity)
+            for claim in claims.select(claims.of(schema.name))
+            for subject, identity in _meant_clients(claims, claim)
+        )
+        problem = next(filter(None, problems), None)
+        if problem and not is_shadowed(claims, schema):
+            yield problem
+
+
+def _meant_clients(claims: Claims, claim: Claim) -> Iterator[tuple[Subject, Identity]]:
+    subjects = list(claim.subjects)
+    # Whoever routes one resource for "all users" means service accounts too, and often loses just those.
+    everything = claim.box in (claims.space.every_resource, claims.space.every_url)
+    if not everything and any(
+        subject.name in ("*", AUTHENTICATED) and not subject.namespace for subject in subjects
+    ):
+        subjects.append(Subject("Group", SERVICE_ACCOUNTS))
+    return ((subject, claims.clients.smallest(subject)[0]) for subject in subjects)
+
+
+def _lost_part(claims: Claims, claim: Claim, subject: Subject, identity: Identity) -> Problem | None:
+    schema = claim.schema
+    ahead = claims.near(claim.box, claims.ahead_of(schema.name) & claims.matching(identity))
+    for part in _named_parts(claim.box) if ahead else ():
+        if claims.space.occurs(part) and not any(claims.remainder(part, ahead)):
+            unintended = [
+                (taker, shared)
+                for taker, shared in claims.takers(identity, part, ahead)
+                if taker.schema.level != schema.level and not _carved_out(claims, taker, claim)
+            ]
+            if unintended:
+                takers = in_order(taker for taker, _ in unintended)
+                first, shared = unintended[0]
+                return Problem(
+                    Severity.WARNING,
+                    schema,
+                    f"for {describe_subject(subject)}, it never receives {describe_box(part, claims.space)}: "
+                    f"that goes to {_named(takers)} first",
+                    f"{_go_ahead(takers)}, or take that part out of the rule.",
+                    claim.path,
+                    example=example_in(
+                        claims.received(first.schema.name, identity, shared), identity, claims.space
+                    ),
+                )
+    return None
+
+
+def _named_parts(box: Box) -> Iterator[Box]:
+    """The whole, then its slice for each value that it spells out."""
+    yield box
+    for dimension, values in enumerate(box):
+        if not values & OTHER and values.bit_count() > 1:
+            for position in positions(values):
+                yield box.with_values(dimension, 1 << position)
+
+
+def _carved_out(claims: Claims, taker: Claim, claim: Claim) -> bool:
+    """Whether the earlier rule is strictly the narrower one, or nothing could get ahead of it."""
+
+    def within(inner: Claim, outer: Claim) -> bool:
+        clients = claims.identities(inner.subjects)
+        return contains(outer.box, inner.box) and all(
+            subjects_of(each) & set(outer.subjects) for each in clients
+        )
+
+    return taker.schema.precedence <= 2 or (within(taker, claim) and not within(claim, taker))
+
+
+@rule
+def precedence_tie(context: Context) -> Iterator[Problem]:
+    """Two schemas with the same precedence and different levels match the same request, so the order of
+    their names decides, and a rename would move traffic. A warning, or information when it takes a client
+    with two memberships at once, such as a member of two groups.
+    """
+    claims = context.claims
+    by_precedence: dict[int, int] = defaultdict(int)
+    by_level: dict[str, int] = defaultdict(int)
+    stock = 0
+    for schema in context.configuration.active_schemas:
+        by_precedence[schema.precedence] |= claims.of(schema.name)
+        by_level[schema.level] |= claims.of(schema.name)
+        stock |= claims.of(schema.name) if context.is_stock(schema) else 0
+    for schema in context.custom_schemas:
+        if claims.of(schema.name):
+            # A tie is reported once: on the loser, unless that is a stock schema.
+            rivals = by_precedence[schema.precedence] & ~by_level[schema.level]
+            rivals &= claims.ahead_of(schema.name) | stock
+            if rivals and (tie := _tie(claims, schema, rivals)):
+                yield _tie_problem(claims, schema, *tie)
+
+
+def _tie(claims: Claims, schema: FlowSchema, rivals: int) -> tuple[FlowSchema, Example] | None:
+    """One tie, for a client with a single membership if there is one."""
+    for combined in (False, True):
+        for claim in claims.select(claims.of(schema.name)):
+            for subject in claim.subjects:
+                for own in claims.clients.smallest(subject):
+                    selection = rivals & claims.matching_any_like(own, combined=combined)
+                    for rival, example in _contested(claims, claim, subject, selection):
+                        if claims.clients.is_combined(example.identity) == combined:
+                            return rival, example
+    return None
+
+
+def _contested(
+    claims: Claims, claim: Claim, subject: Subject, rivals: int
+) -> Iterator[tuple[FlowSchema, Example]]:
+    for rival, shared in claims.meeting(claim.box, rivals):
+        winner = min(claim.schema, rival.schema, key=lambda each: each.rank)
+        for identity in (joint for other in rival.subjects for joint in claims.clients.joint(subject, other)):
+            if example := example_in(claims.received(winner.name, identity, shared), identity, claims.space):
+                yield rival.schema, example
+
+
+def _tie_problem(claims: Claims, schema: FlowSchema, rival: FlowSchema, example: Example) -> Problem:
+    outcome = "wins" if schema.rank < rival.rank else "loses"
+    return Problem(
+        Severity.INFO if claims.clients.is_combined(example.identity) else Severity.WARNING,
+        schema,
+        f"it ties with {rival.name} (level {rival.level}) at {schema.precedence} for "
+        f"{claims.clients.describe(example.identity)}, and {outcome} by name alone",
+        f"Set matchingPrecedence below {schema.precedence} to win, or above it to yield.",
+        _PRECEDENCE,
+        rival.name,
+        example,
+        rival,
+    )

@@ -1,0 +1,1 @@
+"""Exact questions about all possible requests, answered without enumerating them."""

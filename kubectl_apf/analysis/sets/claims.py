@@ -1,0 +1,165 @@
+"""What each rule of a configuration claims, indexed so that a question meets only the rules that bear on it.
+
+A selection of claims is an integer with one bit for each, in matching order.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubectl_apf.analysis.sets.clients import NODE_PREFIX, Clients, is_free_group
+from kubectl_apf.analysis.sets.space import Box, RequestSpace, contains, intersect, positions, subtract
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.identity import ANONYMOUS, Identity, split_service_account
+from kubectl_apf.flowcontrol.matching import subjects_of
+from kubectl_apf.flowcontrol.objects import FieldPath, FlowSchema, NonResourceRule, ResourceRule, Subject
+
+# Indexing a wildcard under each of a thousand namespaces would cost more than it saves.
+_WIDE = 24
+
+
+class Claim(NamedTuple):
+    """One entry of one rule."""
+
+    schema: FlowSchema
+    subjects: tuple[Subject, ...]
+    entry: ResourceRule | NonResourceRule
+    path: FieldPath
+    box: Box
+
+
+Vocabulary = tuple[RequestSpace, Clients]
+
+
+def vocabulary_of(*configurations: Configuration) -> Vocabulary:
+    schemas = [schema for each in configurations for schema in (*each.active_schemas, *each.schemas.values())]
+    return RequestSpace(schemas, configurations[0].release), Clients(schemas)
+
+
+def claims_of(schema: FlowSchema, space: RequestSpace) -> Iterator[Claim]:
+    """The entries that some request can match."""
+    for index, rule in enumerate(schema.rules):
+        for path, entry in rule.entries():
+            if space.occurs(box := space.box(entry)):
+                yield Claim(schema, rule.subjects, entry, ("spec", "rules", index, *path), box)
+
+
+class Claims:
+    def __init__(self, configuration: Configuration, vocabulary: Vocabulary | None = None) -> None:
+        """Indexes that share a vocabulary speak of the same sets."""
+        self.configuration = configuration
+        self.space, self.clients = vocabulary or vocabulary_of(configuration)
+        self.all: list[Claim] = []
+        self._spans: dict[str, tuple[int, int]] = {}
+        for schema in configuration.active_schemas:
+            start = len(self.all)
+            self.all += claims_of(schema, self.space)
+            self._spans[schema.name] = (start, len(self.all))
+        self.everything = (1 << len(self.all)) - 1
+        self._by_subject: dict[Subject, int] = defaultdict(int)
+        self._by_value: list[dict[int, int]] = [defaultdict(int) for _ in Box._fields]
+        self._wide = [0 for _ in Box._fields]
+        for position, claim in enumerate(self.all):
+            self._index(claim, 1 << position)
+        self._free_groups = 0
+        self._by_account_namespace: dict[str, int] = defaultdict(int)
+        for subject, selection in self._by_subject.items():
+            if is_free_group(subject):
+                self._free_groups |= selection
+            elif account := split_service_account(self.clients.smallest(subject)[0].user):
+                self._by_account_namespace[account[0]] |= selection
+
+    def _index(self, claim: Claim, bit: int) -> None:
+        for subject in claim.subjects:
+            self._by_subject[subject] |= bit
+        for dimension, values in enumerate(claim.box):
+            if values.bit_count() > _WIDE:
+                self._wide[dimension] |= bit
+            else:
+                for value in positions(values):
+                    self._by_value[dimension][value] |= bit
+
+    def select(self, selection: int) -> Iterator[Claim]:
+        return (self.all[position] for position in positions(selection))
+
+    def of(self, schema: str) -> int:
+        start, end = self._spans.get(schema, (0, 0))
+        return (1 << end) - (1 << start)
+
+    def ahead_of(self, schema: str) -> int:
+        return (1 << self._spans[schema][0]) - 1
+
+    def matching(self, identity: Identity) -> int:
+        selection = 0
+        for subject in subjects_of(identity):
+            selection |= self._by_subject.get(subject, 0)
+        return selection
+
+    def matching_any_like(self, identity: Identity, *, combined: bool = True) -> int:
+        """The claims that may match a client of which this is the smallest identity.
+
+        Without `combined`, that client takes on no second membership.
+        """
+        other = self.clients.other
+        selection = self.matching(identity)
+        if identity.user == ANONYMOUS or (not combined and self.clients.free_groups(identity)):
+            return selection
+        namespace, name = split_service_account(identity.user) or ("", "")
+        if other in (identity.user, namespace):
+            return self.everything
+        if name == other:
+            selection |= self._by_account_namespace.get(namespace, 0)
+        return (
+            selection | self._free_groups if combined or identity.user.startswith(NODE_PREFIX) else selection
+        )
+
+    def near(self, box: Box, selection: int) -> int:
+        """The selected claims that meet the box, and perhaps a few that do not."""
+        for dimension, values in enumerate(box):
+            if selection.bit_count() > 4 and values.bit_count() <= _WIDE:
+                found, by_value = self._wide[dimension], self._by_value[dimension]
+                for value in positions(values):
+                    found |= by_value.get(value, 0)
+                selection &= found
+        return selection
+
+    def meeting(self, box: Box, selection: int) -> Iterator[tuple[Claim, Box]]:
+        """The selected claims that share a request with the box, each with what they share."""
+        for claim in self.select(self.near(box, selection)):
+            if (shared := intersect(box, claim.box)) and self.space.occurs(shared):
+                yield claim, shared
+
+    def remainder(self, box: Box, selection: int) -> Iterator[Box]:
+        """What the selected claims leave of a box. Lazy, since one piece often answers the question."""
+        selection = self.near(box, selection)
+        if not self.space.occurs(box) or any(contains(claim.box, box) for claim in self.select(selection)):
+            return
+        pending = [(box, selection)]
+        while pending:
+            piece, covers = pending.pop()
+            for position in positions(covers):
+                if intersect(piece, cover := self.all[position].box):
+                    later = covers >> position + 1 << position + 1
+                    parts = [part for part in subtract(piece, cover) if self.space.occurs(part)]
+                    pending += [(part, self.near(part, later)) for part in reversed(parts)]
+                    break
+            else:
+                yield piece
+
+    def received(self, schema: str, identity: Identity, box: Box) -> Iterator[Box]:
+        """The part of a box that gets as far as this schema."""
+        return self.remainder(box, self.ahead_of(schema) & self.matching(identity))
+
+    def takers(self, identity: Identity, box: Box, selection: int) -> Iterator[tuple[Claim, Box]]:
+        """The selected claims that really win some of this client's requests in the box."""
+        for claim, shared in self.meeting(box, selection & self.matching(identity)):
+            if any(self.received(claim.schema.name, identity, shared)):
+                yield claim, shared
+
+    def identities(self, subjects: tuple[Subject, ...]) -> list[Identity]:
+        return list(dict.fromkeys(each for subject in subjects for each in self.clients.smallest(subject)))
+
+    def members(self, subjects: tuple[Subject, ...]) -> list[Identity]:
+        """The narrower clients within these subjects that some rule singles out."""
+        own, known = self.identities(subjects), self.identities(tuple(self._by_subject))
+        return [each for each in known if each not in own and not subjects_of(each).isdisjoint(subjects)]

@@ -1,0 +1,74 @@
+from enum import StrEnum
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.edits.autoupdate import autoupdate_status, set_autoupdate
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Files, Format, From, NoHeaders, Output, ServerSeats, parse_ref
+from kubectl_apf.cli.session import Session
+from kubectl_apf.cli.write import DryRun, DryRunMode, Force, WriteOptions, Yes, write
+from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.objects import Ref
+from kubectl_apf.output.columns import table
+from kubectl_apf.output.documents import print_document
+from kubectl_apf.output.listing import qualified_name
+from kubectl_apf.output.text import emit
+
+app = new_app()
+
+
+class Action(StrEnum):
+    STATUS = "status"
+    ON = "on"
+    OFF = "off"
+
+
+@command(app, "autoupdate")
+def autoupdate(
+    ctx: typer.Context,
+    action: Annotated[Action, typer.Argument(help="What to do.")] = Action.STATUS,
+    target: Annotated[
+        str | None, typer.Argument(metavar="KIND/NAME", help="A flowschema or a prioritylevel.")
+    ] = None,
+    no_headers: NoHeaders = False,
+    dry_run: DryRun = DryRunMode.NONE,
+    yes: Yes = False,
+    force: Force = False,
+    output: Output = Format.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Show or set whether the server resets a stock object.
+
+    Once a minute the server resets each of its own objects whose apf.kubernetes.io/autoupdate-spec is "true",
+    and deletes any other object with that value. So "on" is refused for those, even with --force.
+
+    \b
+    Examples:
+      kubectl apf autoupdate status
+      # Keep an edit
+      kubectl apf autoupdate off prioritylevel/global-default
+      # Go back to the stock values
+      kubectl apf autoupdate on prioritylevel/global-default
+    """
+    session = Session(ctx.obj, source, files, server_seats)
+    ref = parse_ref(target) if target else None
+    if action is not Action.STATUS:
+        if ref is None:
+            raise UsageError(f"name the object: kubectl apf autoupdate {action} prioritylevel/global-default")
+        plan_for = partial(set_autoupdate, ref=ref, on=action is Action.ON)
+        write(session, WriteOptions(dry_run, yes, force, output), plan_for)
+        return
+    rows = autoupdate_status(session.load(seats=False).configuration, ref)
+    if output.is_document:
+        print_document({"objects": rows}, output)
+    elif output is Format.NAME:
+        emit(qualified_name(Ref(row.kind, row.name)) for row in rows)
+    else:
+        cells = [(str(Ref(row.kind, row.name)), row.state, row.annotation, row.outcome) for row in rows]
+        emit(
+            table(("NAME", "AUTOUPDATE", "ANNOTATION", "NEXT RECONCILE"), cells, show_headers=not no_headers)
+        )

@@ -1,0 +1,162 @@
+from enum import StrEnum
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.edits.levels import create_level
+from kubectl_apf.analysis.edits.routing import INSPECTION, LEASES, Route, create_schema
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Files, Format, From, Output, ServerSeats
+from kubectl_apf.cli.level_flags import (
+    BorrowingLimit,
+    HandSize,
+    LendablePercent,
+    Queue,
+    QueueLengthLimit,
+    Queues,
+    Reject,
+    Shares,
+    level_settings,
+)
+from kubectl_apf.cli.selectors import (
+    ApiGroups,
+    Groups,
+    Resources,
+    ServiceAccounts,
+    Urls,
+    Usernames,
+    Verbs,
+    rule_from,
+    subjects_from,
+)
+from kubectl_apf.cli.session import Session
+from kubectl_apf.cli.write import DryRun, DryRunMode, Force, WriteOptions, Yes, write
+from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.objects import EXEMPT, LEADER_ELECTION, Rule
+
+app = new_app("""Create a FlowSchema that wins, or a priority level.
+
+\b
+Examples:
+  kubectl apf create prioritylevel batch --shares 10
+  kubectl apf create flowschema batch --group batch-jobs --level batch
+""")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The new object's name.")]
+
+
+class Preset(StrEnum):
+    LEADER_ELECTION = "leader-election"
+    INSPECTOR = "inspector"
+
+
+class Distinguisher(StrEnum):
+    BY_USER = "ByUser"
+    BY_NAMESPACE = "ByNamespace"
+    NONE = "none"
+
+
+@command(app, "flowschema")
+def flowschema(
+    ctx: typer.Context,
+    name: Name,
+    level: Annotated[
+        str | None, typer.Option("--level", metavar="LEVEL", help="Where the traffic goes.")
+    ] = None,
+    preset: Annotated[Preset | None, typer.Option("--preset", help="A ready rule and level.")] = None,
+    precedence: Annotated[
+        int | None,
+        typer.Option(
+            "--precedence", metavar="N", min=2, max=10_000, help="Default: just far enough ahead to win."
+        ),
+    ] = None,
+    distinguisher: Annotated[
+        Distinguisher, typer.Option("--distinguisher", help="What makes a flow.")
+    ] = Distinguisher.BY_USER,
+    accounts: ServiceAccounts = None,
+    usernames: Usernames = None,
+    groups: Groups = None,
+    verbs: Verbs = None,
+    resources: Resources = None,
+    api_groups: ApiGroups = None,
+    urls: Urls = None,
+    dry_run: DryRun = DryRunMode.NONE,
+    yes: Yes = False,
+    force: Force = False,
+    output: Output = Format.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Route a client's requests to a level.
+
+    The precedence is chosen: ahead of every schema that now takes that traffic, with no tie, and no further
+    ahead than needed. Without -n, the rule covers every namespace and cluster scope; -n is repeatable.
+
+    \b
+    Presets:
+      leader-election   get, create and update on leases go to leader-election
+      inspector         GETs of /metrics and the APF dumps are exempt, so that top works during an overload
+
+    \b
+    Examples:
+      # One account's pod lists in one namespace
+      kubectl apf create flowschema requests-from-demo-sa --level workload-high \\
+        --serviceaccount demo-namespace:demo-service-account --verb list --resource pods -n default
+      # A controller outside kube-system that loses its lease
+      kubectl apf create flowschema operator-leases --preset leader-election --serviceaccount apps:operator
+    """
+    session = Session(ctx.obj, source, files, server_seats)
+    subjects = subjects_from(accounts, usernames, groups)
+    if preset and (level or verbs or resources or api_groups or urls):
+        raise UsageError("--preset sets the level and the requests itself: give only the client")
+    if preset is Preset.LEADER_ELECTION:
+        leases = LEASES._replace(namespaces=ctx.obj.namespaces or LEASES.namespaces)
+        route = Route(Rule(subjects, (leases,)), LEADER_ELECTION)
+    elif preset is Preset.INSPECTOR:
+        route = Route(Rule(subjects, (), (INSPECTION,)), EXEMPT)
+    elif level:
+        route = Route(rule_from(session, subjects, verbs, resources, api_groups, urls), level)
+    else:
+        raise UsageError("say where the traffic goes, with --level LEVEL or --preset")
+    flows = None if distinguisher is Distinguisher.NONE or route.level == EXEMPT else distinguisher.value
+    plan_for = partial(
+        create_schema, name=name, route=route._replace(distinguisher=flows, precedence=precedence)
+    )
+    write(session, WriteOptions(dry_run, yes, force, output), plan_for)
+
+
+@command(app, "prioritylevel")
+def prioritylevel(
+    ctx: typer.Context,
+    name: Name,
+    shares: Shares,
+    lendable: LendablePercent = None,
+    borrowing: BorrowingLimit = None,
+    queues: Queues = None,
+    hand_size: HandSize = None,
+    length: QueueLengthLimit = None,
+    reject: Reject = False,
+    queue: Queue = False,
+    dry_run: DryRun = DryRunMode.NONE,
+    yes: Yes = False,
+    force: Force = False,
+    output: Output = Format.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Create a priority level.
+
+    By default it has 64 queues of 50, deals each flow 6 of them, lends nothing, and may borrow.
+
+    \b
+    Examples:
+      kubectl apf create prioritylevel batch --shares 10
+      # No queues and no borrowing
+      kubectl apf create prioritylevel scanners --shares 2 --reject --borrowing-limit-percent 0
+    """
+    settings = level_settings(lendable, borrowing, (queues, hand_size, length), reject=reject, queue=queue)
+    plan_for = partial(create_level, name=name, shares=shares, settings=settings)
+    write(Session(ctx.obj, source, files, server_seats), WriteOptions(dry_run, yes, force, output), plan_for)

@@ -1,0 +1,58 @@
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.diff import compare
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Files, From, ReportFormat, ReportOutput, ServerSeats, parse_ref
+from kubectl_apf.cli.lint_facts import load_with_facts
+from kubectl_apf.cli.session import Session
+from kubectl_apf.errors import UsageError
+from kubectl_apf.output.diff import diff_lines
+from kubectl_apf.output.documents import print_document
+from kubectl_apf.output.text import emit, note
+
+app = new_app()
+
+
+@command(app, "diff")
+def diff(
+    ctx: typer.Context,
+    files: Files = None,
+    delete: Annotated[
+        list[str] | None,
+        typer.Option("--delete", metavar="KIND/NAME", help="An object to take away. Repeatable."),
+    ] = None,
+    source: From = None,
+    output: ReportOutput = ReportFormat.TABLE,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Show the seats and the traffic that manifests would move. Nothing is written.
+
+    The traffic is exact: every move is listed, each with a request that "explain request" takes. An object that
+    the server would refuse is reported, and left out. Exits with 0 for no difference, 1 for a difference, and
+    2 if it could not run.
+
+    \b
+    Examples:
+      kubectl apf diff -f apf.yaml
+      # Where would this schema's traffic fall?
+      kubectl apf diff --delete flowschema/service-accounts
+    """
+    if not files and not delete:
+        raise UsageError("there is nothing to compare: give -f FILE or --delete KIND/NAME")
+    refs = [parse_ref(text) for text in delete or ()]
+    loaded, facts = load_with_facts(Session(ctx.obj, source, files, server_seats))
+    after = loaded.configuration.changed(delete=[loaded.configuration.find(ref).ref for ref in refs])
+    result = compare(loaded.base, after, facts)
+    for ref in refs:
+        if ref in loaded.base.stock:
+            note(f"{ref} is a stock object: the server would create it again within a minute.")
+    if output.is_document:
+        print_document(result, output)
+    elif result.objects or result.findings:
+        emit(diff_lines(result))
+    else:
+        note("No differences.")
+    if result.objects or result.findings:
+        raise typer.Exit(1)

@@ -1,0 +1,200 @@
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.explain_objects import explain_level, explain_schema, explain_subject
+from kubectl_apf.analysis.explain_request import Landing, explain_request
+from kubectl_apf.analysis.probe import Probe, Verification, probe_for, verdict
+from kubectl_apf.analysis.seats import seat_report
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import (
+    Files,
+    From,
+    ReportFormat,
+    ReportOutput,
+    ServerSeats,
+    ServiceAccount,
+    object_name,
+)
+from kubectl_apf.cli.questions import request_from, take_identity
+from kubectl_apf.cli.session import Session
+from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.identity import Identity, impersonated
+from kubectl_apf.flowcontrol.objects import FLOW_SCHEMA, PRIORITY_LEVEL
+from kubectl_apf.output.documents import print_document, to_data
+from kubectl_apf.output.explain_objects import level_lines, schema_lines, subject_lines
+from kubectl_apf.output.explain_request import landing_lines
+from kubectl_apf.output.text import Line, emit, note
+from kubectl_apf.sources.background import start
+from kubectl_apf.sources.responses import SCHEMA_UID_HEADER
+from kubectl_apf.sources.whoami import own_identity
+
+app = new_app("""Explain where a request lands, or what a schema, level or client gets.
+
+\b
+Examples:
+  kubectl apf explain request list pods -A --serviceaccount monitoring:exporter
+  kubectl apf explain prioritylevel workload-low
+""")
+
+
+@command(app, "request")
+def request(
+    ctx: typer.Context,
+    verb: Annotated[
+        str, typer.Argument(metavar="VERB", help="A Kubernetes verb; or, with a path, an HTTP method.")
+    ],
+    target: Annotated[
+        str, typer.Argument(metavar="RESOURCE", help="RESOURCE[.GROUP][/SUBRESOURCE], or /path?query.")
+    ],
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="The object. It matters only for a Namespace.")
+    ] = None,
+    account: ServiceAccount = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("-A", "--all-namespaces", help="Across all namespaces.")
+    ] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Also ask the server, with a harmless read.")
+    ] = False,
+    output: ReportOutput = ReportFormat.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Where does this request land, and why not elsewhere?
+
+    --as and --as-group name the client, and imply groups as the server's impersonation does. The tool still
+    reads as you. With no client given, it is you. -n gives the request's namespace.
+
+    \b
+    Examples:
+      kubectl apf explain request list pods -n default --serviceaccount demo-namespace:demo-service-account
+      kubectl apf explain request GET '/api/v1/pods?watch=1' --as ann --as-group dev
+      # Have the server confirm it
+      kubectl apf explain request get deploy/scale --as ann --verify
+    """
+    flags, given = take_identity(ctx.obj, account)
+    session = Session(flags, source, files, server_seats)
+    if verify and (not session.live or files):
+        raise UsageError(
+            "--verify asks the cluster about its own configuration, so it takes neither --from nor -f"
+        )
+    identity = _identity(session, given)
+    loading = session.start_loading()
+    asked = request_from(session, verb, target, name, all_namespaces)
+    loaded = loading()
+    landing = explain_request(
+        loaded.configuration, seat_report(loaded.configuration, loaded.current_limits), identity(), asked
+    )
+    verification = _verify(session, loaded.configuration, landing, given) if verify else None
+    if output.is_document:
+        print_document(to_data(landing) | ({"verification": verification} if verify else {}), output)
+    else:
+        emit(landing_lines(landing, verification))
+    if landing.request.verb == "get" and all_namespaces:
+        note('The verb "get" reads one object. "kubectl get" without a name sends "list".')
+    if verification and verification.agrees is False:
+        raise typer.Exit(1)
+
+
+def _identity(session: Session, given: Identity | None) -> Callable[[], Identity]:
+    if given is None and not session.live:
+        raise UsageError(
+            "with --from there is no caller: name the client with --serviceaccount NS:NAME or --as USER"
+        )
+    return partial(impersonated, *given) if given else start(partial(own_identity, session.client))
+
+
+def _verify(
+    session: Session, configuration: Configuration, landing: Landing, given: Identity | None
+) -> Verification:
+    probe = probe_for(landing.request)
+    if not isinstance(probe, Probe):
+        return probe
+    response = session.client.request(*probe, impersonate=given, retry=False)
+    names = {schema.uid: schema.name for schema in configuration.active_schemas}
+    uid = response.headers.get(SCHEMA_UID_HEADER)
+    # A built-in copy of a mandatory schema has an empty UID, here and on the server.
+    found = None if uid is None else names.get(uid, f"a schema that is newer than this listing (UID {uid})")
+    return verdict(landing.flow_schema, found, response.status)
+
+
+@command(app, "flowschema")
+def flowschema(
+    ctx: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="FLOWSCHEMA", help="The schema.")],
+    output: ReportOutput = ReportFormat.TABLE,
+    source: From = None,
+    files: Files = None,
+) -> None:
+    """What does this schema really receive?
+
+    Its rules in plain words, what reaches it, what earlier schemas take from it, and where its traffic would
+    fall without it.
+
+    \b
+    Examples:
+      kubectl apf explain flowschema service-accounts
+    """
+    configuration = Session(ctx.obj, source, files).load(seats=False).configuration
+    story = explain_schema(configuration, object_name(name, FLOW_SCHEMA))
+    _show(story, schema_lines(story), output)
+
+
+@command(app, "prioritylevel")
+def prioritylevel(
+    ctx: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="LEVEL", help="The priority level.")],
+    output: ReportOutput = ReportFormat.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """What does this level give its clients?
+
+    Its seat arithmetic, lending and borrowing, the schemas that feed it, and how well its queues keep a light
+    flow from heavy ones.
+
+    \b
+    Examples:
+      kubectl apf explain prioritylevel workload-low
+    """
+    loaded = Session(ctx.obj, source, files, server_seats).load()
+    report = seat_report(loaded.configuration, loaded.current_limits)
+    story = explain_level(loaded.configuration, report, object_name(name, PRIORITY_LEVEL))
+    _show(story, level_lines(story), output)
+
+
+@command(app, "subject")
+def subject(
+    ctx: typer.Context,
+    account: ServiceAccount = None,
+    output: ReportOutput = ReportFormat.TABLE,
+    source: From = None,
+    files: Files = None,
+) -> None:
+    """Where does all of this client's traffic go?
+
+    Name the client with --serviceaccount, or with --as and --as-group. With none given, it is you.
+
+    \b
+    Examples:
+      kubectl apf explain subject --serviceaccount kube-system:coredns
+      kubectl apf explain subject --as system:node:worker-1 --as-group system:nodes
+    """
+    flags, given = take_identity(ctx.obj, account)
+    session = Session(flags, source, files)
+    identity = _identity(session, given)
+    story = explain_subject(session.load(seats=False).configuration, identity())
+    _show(story, subject_lines(story), output)
+
+
+def _show(story: object, lines: list[Line], output: ReportFormat) -> None:
+    if output.is_document:
+        print_document(story, output)
+    else:
+        emit(lines)

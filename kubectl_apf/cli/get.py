@@ -1,0 +1,190 @@
+import json
+import shutil
+import time
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.seats import SeatReport, seat_report
+from kubectl_apf.analysis.sets.shadowing import shadowed_schemas
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import (
+    KINDS,
+    Files,
+    Format,
+    From,
+    NoHeaders,
+    Output,
+    Replicas,
+    ServerSeats,
+    kind_named,
+)
+from kubectl_apf.cli.session import Session
+from kubectl_apf.errors import UsageError, did_you_mean
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.objects import (
+    FLOW_SCHEMA,
+    PRIORITY_LEVEL,
+    ApiObject,
+    FlowSchema,
+    Json,
+    PriorityLevel,
+    Ref,
+)
+from kubectl_apf.output.documents import print_document, print_objects
+from kubectl_apf.output.listing import level_table, problem_lines, qualified_name, schema_table
+from kubectl_apf.output.seats import seat_lines
+from kubectl_apf.output.text import Line, emit, on_terminal
+from kubectl_apf.sources.background import start
+from kubectl_apf.sources.cluster import count_replicas
+
+app = new_app()
+
+SEATS = "seats"
+_EVERYTHING = (FLOW_SCHEMA, PRIORITY_LEVEL, SEATS)
+
+
+@command(app, "get")
+def get(
+    ctx: typer.Context,
+    what: Annotated[
+        str | None, typer.Argument(metavar="[flowschemas|prioritylevels|seats]", help="Default: all three.")
+    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Only these.")] = None,
+    output: Output = Format.TABLE,
+    no_headers: NoHeaders = False,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+    replicas: Replicas = None,
+) -> None:
+    """Show FlowSchemas, priority levels and each level's seats.
+
+    \b
+    flowschemas (fs), in the order that the server tries them:
+      NAME                      The schema
+      PRIORITYLEVEL             The level that its requests go to
+      MATCHINGPRECEDENCE        Lower is tried first; at a tie, the earlier name
+      DISTINGUISHERMETHOD       What makes a flow, for fair queuing: the user or the namespace
+      AGE                       Time since it was created
+      MISSINGPL                 True if its level does not exist, so that the server skips it
+      AUTOUPDATE (wide)         on: the server resets it; off or custom: left alone; mandatory: cannot change
+      SHADOWEDBY (wide)         The schemas that take all of its traffic; for catch-all, by design
+
+    \b
+    prioritylevels (pl, plc):
+      TYPE                      Limited, or Exempt from every limit
+      NOMINALCONCURRENCYSHARES  Its weight when the seats are divided (ASSURED... before 1.26)
+      QUEUES                    The number of queues; <none> if it rejects at once when full
+      HANDSIZE                  How many of the queues one flow may use
+      QUEUELENGTHLIMIT          How many requests one queue holds
+      SEATS (wide)              Its nominal seats
+      LENDABLE (wide)           How much of its seats other levels may borrow
+      BORROWINGLIMIT (wide)     How much it may borrow, as a share of its own seats
+
+    \b
+    seats, on one API server:
+      SHARES                    Its weight
+      ARITHMETIC                Its shares / all shares × the server's seats
+      NOMINAL                   That figure, rounded up as the server does
+      GUARANTEED                Nominal less lendable: what it keeps even while idle
+      MAX                       The most that it can really reach by borrowing
+      CURRENT                   Its limit now, on the replica that answered; moves every 10 s
+      ALLREPLICAS               Nominal times the number of API servers
+
+    \b
+    Examples:
+      kubectl apf get
+      kubectl apf get flowschemas -o wide
+      # Seats with a manifest applied, and no cluster
+      kubectl apf get seats --from builtin -f apf.yaml
+    """
+    views, names = _parse(what, names or [])
+    session = Session(ctx.obj, source, files, server_seats)
+    # Bare `get -o yaml` is a dump: the objects alone.
+    shows_seats = output is not Format.NAME and (views == (SEATS,) if output.is_document else SEATS in views)
+    loading = session.start_loading(seats=shows_seats or (output is Format.WIDE and PRIORITY_LEVEL in views))
+    counting = (
+        start(partial(count_replicas, session.client))
+        if shows_seats and session.live and not replicas
+        else None
+    )
+    loaded = loading()
+    configuration = loaded.configuration
+    report = seat_report(configuration, loaded.current_limits, counting() if counting else replicas)
+    items = _select(configuration, views, names)
+    if output.is_document and not names:
+        items.sort(key=lambda item: item.ref)
+    if views == (SEATS,) and names:
+        report = report._replace(levels=tuple(report.level(name) for name in names))
+    if output is Format.NAME:
+        emit(qualified_name(item.ref) for item in items)
+    elif not output.is_document:
+        emit(_tables(configuration, report, views, items, wide=output is Format.WIDE, headers=not no_headers))
+    elif shows_seats:
+        print_document(report, output)
+    else:
+        print_objects([_as_kubectl_prints(item) for item in items], output, stream=len(names) == 1)
+
+
+def _parse(what: str | None, names: list[str]) -> tuple[tuple[str, ...], list[str]]:
+    if what is None or what == "all":
+        return _EVERYTHING, names
+    if "/" in what:
+        what, names = what.partition("/")[0], [word.rpartition("/")[2] for word in (what, *names)]
+    views = []
+    for word in what.split(","):
+        view = SEATS if word in ("seat", SEATS) else kind_named(word)
+        if view is None:
+            hint = did_you_mean(word, [*KINDS, SEATS])
+            raise UsageError(f'get shows flowschemas, prioritylevels or seats, not "{word}".{hint}')
+        views.append(view)
+    return tuple(dict.fromkeys(views)), names
+
+
+def _select(configuration: Configuration, views: tuple[str, ...], names: list[str]) -> list[ApiObject]:
+    kinds = dict.fromkeys(FLOW_SCHEMA if view == FLOW_SCHEMA else PRIORITY_LEVEL for view in views)
+    if names:
+        return [configuration.find(Ref(kind, name)) for kind in kinds for name in names]
+    return [
+        item
+        for kind in kinds
+        for item in (configuration.schemas if kind == FLOW_SCHEMA else configuration.levels).values()
+    ]
+
+
+def _tables(
+    configuration: Configuration,
+    report: SeatReport,
+    views: tuple[str, ...],
+    items: list[ApiObject],
+    *,
+    wide: bool,
+    headers: bool,
+) -> list[Line]:
+    marks = FLOW_SCHEMA in views and (wide or len(views) > 1 or on_terminal())
+    shadowed = shadowed_schemas(configuration) if marks else {}
+    blocks = []
+    for view in views:
+        if view == FLOW_SCHEMA:
+            schemas = [item for item in items if isinstance(item, FlowSchema)]
+            blocks.append(
+                schema_table(schemas, configuration, shadowed, time.time(), wide=wide, headers=headers)
+            )
+        elif view == PRIORITY_LEVEL:
+            levels = [item for item in items if isinstance(item, PriorityLevel)]
+            blocks.append(level_table(levels, configuration, report, time.time(), wide=wide, headers=headers))
+        else:
+            width = shutil.get_terminal_size().columns if on_terminal() else 0
+            blocks.append(seat_lines(report, headers=headers, bar_width=width))
+    if views == _EVERYTHING:
+        blocks.append(problem_lines(configuration, shadowed))
+    return [line for block in blocks if block for line in ("", *block)][1:]
+
+
+def _as_kubectl_prints(item: ApiObject) -> Json:
+    metadata = {key: value for key, value in item.metadata.items() if key != "managedFields"}
+    # kubectl sorts keys at every depth.
+    body: Json = json.loads(json.dumps(item.body | {"metadata": metadata}, sort_keys=True))
+    return body

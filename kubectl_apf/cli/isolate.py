@@ -1,0 +1,76 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.edits import routing
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Files, Format, From, Output, ServerSeats
+from kubectl_apf.cli.level_flags import Shares
+from kubectl_apf.cli.selectors import (
+    ApiGroups,
+    Groups,
+    Resources,
+    ServiceAccounts,
+    Urls,
+    Usernames,
+    Verbs,
+    rule_from,
+    subjects_from,
+)
+from kubectl_apf.cli.session import Session
+from kubectl_apf.cli.write import DryRun, DryRunMode, Force, WriteOptions, Yes, write
+
+app = new_app()
+
+
+@command(app, "isolate")
+def isolate(
+    ctx: typer.Context,
+    shares: Shares,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="For both objects. Default: from the client's name."),
+    ] = None,
+    cap: Annotated[bool, typer.Option("--cap", help="Forbid borrowing, to fence in a noisy client.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--everything", help="Also take the client's exempt and leader-election traffic.")
+    ] = False,
+    accounts: ServiceAccounts = None,
+    usernames: Usernames = None,
+    groups: Groups = None,
+    verbs: Verbs = None,
+    resources: Resources = None,
+    api_groups: ApiGroups = None,
+    urls: Urls = None,
+    dry_run: DryRun = DryRunMode.NONE,
+    yes: Yes = False,
+    force: Force = False,
+    output: Output = Format.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Give one client a priority level of its own.
+
+    Creates a level, then a FlowSchema of the same name that wins the client's requests. What now goes to
+    exempt or leader-election stays there. -n narrows it to namespaces.
+
+    \b
+    Examples:
+      # Fence in a noisy client
+      kubectl apf isolate --serviceaccount monitoring:exporter --shares 5 --cap
+      # Only its lists
+      kubectl apf isolate --serviceaccount monitoring:exporter --shares 5 --verb list --name exporter-lists
+    """
+    session = Session(ctx.obj, source, files, server_seats)
+    subjects = subjects_from(accounts, usernames, groups)
+    plan_for = partial(
+        routing.isolate,
+        name=routing.name_for(subjects[0]) if name is None else name,
+        rule=rule_from(session, subjects, verbs, resources, api_groups, urls),
+        shares=shares,
+        cap=cap,
+        everything=everything,
+    )
+    write(session, WriteOptions(dry_run, yes, force, output), plan_for)

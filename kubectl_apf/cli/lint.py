@@ -1,0 +1,75 @@
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis import lint as rules
+from kubectl_apf.analysis.lint import RULES, Severity
+from kubectl_apf.analysis.sets.claims import Claims
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Files, From, ServerSeats
+from kubectl_apf.cli.lint_facts import load_with_facts
+from kubectl_apf.cli.session import Session
+from kubectl_apf.errors import UsageError, did_you_mean
+from kubectl_apf.output.documents import print_document
+from kubectl_apf.output.findings import finding_count, finding_lines, github_lines
+from kubectl_apf.output.text import emit, note
+
+app = new_app()
+
+
+class LintFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    GITHUB = "github"
+
+
+@command(app, "lint")
+def lint(
+    ctx: typer.Context,
+    files: Files = None,
+    source: From = None,
+    fail_on: Annotated[
+        Severity, typer.Option("--fail-on", help="Exit with 1 on a finding this grave, or graver.")
+    ] = Severity.WARNING,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option("--ignore", metavar="RULE", help="Skip a rule. Repeatable, or with commas."),
+    ] = None,
+    output: Annotated[LintFormat, typer.Option("-o", "--output", help="Output format.")] = LintFormat.TABLE,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Find what is invalid, shadowed or risky.
+
+    With -f, it reports what the manifests cause, and not what was there before. To skip rules for one object,
+    annotate it with kubectl-apf/ignore: RULE,RULE. Exits with 0 for no findings, 1 for findings, and 2 if it
+    could not run.
+
+    \b
+    Examples:
+      kubectl apf lint
+      # In CI, with no cluster
+      helm template ./chart | kubectl apf lint --from builtin -f -
+      # As comments on a pull request
+      kubectl apf lint --from builtin:1.31 -f manifests/ -o github
+    """
+    ignored = {name for each in ignore or () for name in each.split(",")}
+    for name in ignored - RULES.keys():
+        raise UsageError(
+            f'there is no rule "{name}".{did_you_mean(name, RULES)}', f"The rules are {', '.join(RULES)}."
+        )
+    session = Session(ctx.obj, source, files, server_seats)
+    loaded, facts = load_with_facts(session)
+    findings = rules.lint(Claims(loaded.configuration), facts)
+    if files:
+        earlier = rules.lint(Claims(loaded.base), facts._replace(flaws=(), enabled=True))
+        findings = rules.caused_by({manifest.ref for manifest in session.manifests}, findings, earlier)
+    findings = [finding for finding in findings if finding.rule not in ignored]
+    if output in (LintFormat.JSON, LintFormat.YAML):
+        print_document({"findings": findings}, output)
+    else:
+        emit(github_lines(findings) if output is LintFormat.GITHUB else finding_lines(findings))
+        note(*([""] if findings else []), finding_count(findings))
+    if any(finding.severity.rank <= fail_on.rank for finding in findings):
+        raise typer.Exit(1)

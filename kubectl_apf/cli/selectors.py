@@ -1,0 +1,119 @@
+"""The flags with which `create flowschema` and `isolate` say whose requests, and which."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.edits.routing import ANY, every_request
+from kubectl_apf.analysis.sets.space import URL_VERBS
+from kubectl_apf.cli.flags import parse_service_account
+from kubectl_apf.cli.session import Session
+from kubectl_apf.errors import UsageError, did_you_mean
+from kubectl_apf.flowcontrol.objects import NonResourceRule, ResourceRule, Rule, Subject
+from kubectl_apf.flowcontrol.requests import BYPASSING_SUBRESOURCES, VERBS
+
+Values = list[str] | None
+ServiceAccounts = Annotated[
+    Values,
+    typer.Option(
+        "--serviceaccount", metavar="NS:NAME", help="A service account, or NS:* for all. Repeatable."
+    ),
+]
+Usernames = Annotated[Values, typer.Option("--username", metavar="NAME", help="A user. Repeatable.")]
+Groups = Annotated[Values, typer.Option("--group", metavar="NAME", help="A group. Repeatable.")]
+Verbs = Annotated[
+    Values, typer.Option("--verb", metavar="VERB", help="Only these verbs. Repeatable, or with commas.")
+]
+Resources = Annotated[
+    Values,
+    typer.Option(
+        "--resource",
+        metavar="RESOURCE",
+        help="Only these: RESOURCE[.GROUP][/SUBRESOURCE]. Repeatable, or with commas.",
+    ),
+]
+ApiGroups = Annotated[
+    Values,
+    typer.Option(
+        "--api-group",
+        metavar="GROUP",
+        help="Only these API groups, or *. Resources are then taken as written.",
+    ),
+]
+Urls = Annotated[
+    Values, typer.Option("--url", metavar="PATH", help="A non-resource URL, and all below it. Repeatable.")
+]
+
+
+def subjects_from(accounts: Values, usernames: Values, groups: Values) -> tuple[Subject, ...]:
+    pairs = (parse_service_account(text, wildcard=True) for text in accounts or ())
+    subjects = [Subject("ServiceAccount", name, namespace) for namespace, name in pairs]
+    subjects += [Subject("User", name) for name in usernames or ()]
+    subjects += [Subject("Group", name) for name in groups or ()]
+    if not subjects:
+        raise UsageError("name the client with --serviceaccount NS:NAME, --username or --group")
+    for subject in subjects:
+        if "*" in subject.name and subject.name != "*":
+            raise UsageError(
+                f'"{subject.name}" would never match: names are compared exactly, with no patterns'
+            )
+    return tuple(dict.fromkeys(subjects))
+
+
+def rule_from(
+    session: Session,
+    subjects: tuple[Subject, ...],
+    verbs: Values,
+    resources: Values,
+    groups: Values,
+    urls: Values,
+) -> Rule:
+    namespaces = _values(session.flags.namespaces)
+    if not (verbs or resources or groups or urls or namespaces):
+        return every_request(*subjects)
+    chosen = _values([verb.lower() for verb in verbs or ()]) or ANY
+    for verb in chosen:
+        if verb not in ("*", *VERBS) or verb == "proxy":
+            raise UsageError(f'"{verb}" is not a verb that APF classifies.{did_you_mean(verb, VERBS[:-1])}')
+    url_verbs = tuple(verb for verb in chosen if verb in ("*", *URL_VERBS))
+    on_resources = bool(resources or groups or namespaces or not urls)
+    if urls and not (url_verbs if on_resources else url_verbs == chosen):
+        raise UsageError(
+            "on a URL the verb is the HTTP method: use get, patch or delete, or leave --verb out"
+        )
+    entries = [
+        ResourceRule(chosen, api_groups, names, namespaces or ANY, cluster_scope=not namespaces)
+        for api_groups, names in (
+            _by_group(session, _values(resources), _values(groups)) if on_resources else ()
+        )
+    ]
+    return Rule(
+        subjects, tuple(entries), (NonResourceRule(url_verbs, tuple(dict.fromkeys(urls))),) if urls else ()
+    )
+
+
+def _values(given: Sequence[str] | None) -> tuple[str, ...]:
+    values = tuple(dict.fromkeys(value.strip() for each in given or () for value in each.split(",")))
+    return ANY if "*" in values else values
+
+
+def _by_group(
+    session: Session, resources: tuple[str, ...], groups: tuple[str, ...]
+) -> list[tuple[tuple[str, ...], tuple[str, ...]]]:
+    """One entry for each API group, since an entry covers every pairing of its groups and resources."""
+    for text in resources:
+        if text.partition("/")[2] in BYPASSING_SUBRESOURCES:
+            raise UsageError(f"{text} is long-running and bypasses APF, so no schema can match it")
+    if groups or resources in ((), ANY):
+        return [(tuple("" if group == "core" else group for group in groups) or ANY, resources or ANY)]
+    by_group: dict[str, list[str]] = {}
+    for text in resources:
+        if text.startswith("*."):
+            by_group[text[2:]] = ["*"]
+            continue
+        resource, subresource = session.resolve(text)
+        if session.flags.namespaces and not resource.namespaced and resource.name != "namespaces":
+            raise UsageError(f"{resource.name} is cluster-scoped, so it cannot go with -n")
+        by_group.setdefault(resource.api_group, []).append(f"{resource.name}/{subresource}".rstrip("/"))
+    return [((group,), _values(names)) for group, names in by_group.items()]

@@ -1,0 +1,72 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.analysis.edits import levels
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Files, Format, From, Output, ServerSeats, level_name
+from kubectl_apf.cli.level_flags import MAX_INT32
+from kubectl_apf.cli.session import Session
+from kubectl_apf.cli.write import DryRun, DryRunMode, Force, WriteOptions, Yes, write
+from kubectl_apf.errors import UsageError
+
+app = new_app()
+
+
+@command(app, "set-shares")
+def set_shares(
+    ctx: typer.Context,
+    words: Annotated[list[str], typer.Argument(metavar="LEVEL=SHARES", help="Or one level: LEVEL SHARES.")],
+    seats: Annotated[
+        int | None,
+        typer.Option("--seats", metavar="N", min=1, help="Set the fewest shares that give N seats."),
+    ] = None,
+    dry_run: DryRun = DryRunMode.NONE,
+    yes: Yes = False,
+    force: Force = False,
+    output: Output = Format.TABLE,
+    source: From = None,
+    files: Files = None,
+    server_seats: ServerSeats = None,
+) -> None:
+    """Change the shares of priority levels.
+
+    Seats are divided by shares, so raising one level shrinks all the others: the preview shows by how much.
+    A stock level's auto-update goes off in the same write, or the server would revert it within a minute.
+
+    \b
+    Examples:
+      # Double global-default
+      kubectl apf set-shares global-default 40
+      # Change two levels under one preview
+      kubectl apf set-shares global-default=40 workload-low=80
+      # Aim for a number of seats
+      kubectl apf set-shares workload-high --seats 120
+      # Print a manifest for git, and write nothing
+      kubectl apf set-shares global-default 40 --from builtin --dry-run=client -o yaml
+    """
+    if seats is None:
+        plan_for = partial(levels.set_shares, shares=_shares(words))
+    elif len(words) == 1 and "=" not in words[0]:
+        plan_for = partial(levels.set_seats, name=level_name(words[0]), seats=seats)
+    else:
+        raise UsageError("--seats takes one level, and no shares: set-shares LEVEL --seats N")
+    write(Session(ctx.obj, source, files, server_seats), WriteOptions(dry_run, yes, force, output), plan_for)
+
+
+def _shares(words: list[str]) -> dict[str, int]:
+    pairs = ["=".join(words)] if len(words) == 2 and "=" not in "".join(words) else words
+    shares = {}
+    for word, equals, value in (pair.partition("=") for pair in pairs):
+        name = level_name(word)
+        if not equals:
+            raise UsageError(
+                f'no shares given for "{name}". Write LEVEL SHARES, or LEVEL=SHARES for each level.'
+            )
+        if not value.isdecimal() or len(value) > 10 or int(value) > MAX_INT32:
+            raise UsageError(f'shares are a whole number from 0 to {MAX_INT32}, not "{value}"')
+        if name in shares:
+            raise UsageError(f'"{name}" is given twice')
+        shares[name] = int(value)
+    return shares

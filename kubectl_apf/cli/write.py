@@ -1,0 +1,139 @@
+"""The one write path: preview, guards, server dry run, question, write, read back."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+import typer
+
+from kubectl_apf.analysis.edits.plan import Plan, clean_manifest
+from kubectl_apf.analysis.edits.preview import Preview, preview
+from kubectl_apf.cli.flags import Format
+from kubectl_apf.cli.session import Session
+from kubectl_apf.cli.transaction import Interrupted, Transaction
+from kubectl_apf.errors import ApfError, UsageError
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.objects import ApiObject
+from kubectl_apf.output.diff import diff_lines
+from kubectl_apf.output.documents import print_objects
+from kubectl_apf.output.listing import qualified_name
+from kubectl_apf.output.text import Line, Styled, emit, note, printable
+from kubectl_apf.sources.cluster import read_cluster
+from kubectl_apf.sources.writes import Store
+
+
+class DryRunMode(StrEnum):
+    NONE = "none"
+    CLIENT = "client"
+    SERVER = "server"
+
+
+DryRun = Annotated[
+    DryRunMode,
+    typer.Option(
+        "--dry-run", help="client (or bare): send nothing. server: let the server check, and store nothing."
+    ),
+]
+Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask. Needed without a terminal.")]
+Force = Annotated[bool, typer.Option("--force", help="Override the guards.")]
+
+
+class WriteOptions(NamedTuple):
+    dry_run: DryRunMode
+    yes: bool
+    force: bool
+    output: Format
+
+
+def write(session: Session, options: WriteOptions, plan_for: Callable[[Configuration], Plan]) -> None:
+    live = options.dry_run is not DryRunMode.CLIENT
+    if live and (not session.live or session.files):
+        raise UsageError(
+            "--from and -f need --dry-run=client: guards must judge the cluster that is written to"
+        )
+    loaded = session.load()
+    configuration = loaded.configuration
+
+    def preview_on(current: Configuration) -> Preview:
+        return preview(plan_for(current), live=live, idle=loaded.state.idle_levels if loaded.state else ())
+
+    def read_again() -> Configuration:
+        return replace(configuration, objects=read_cluster(session.client, seats=False).configuration.objects)
+
+    shown = preview_on(configuration)
+    # With -o, stdout holds the objects and nothing else.
+    stream = sys.stdout if options.output in (Format.TABLE, Format.WIDE) else sys.stderr
+    plan = shown.plan
+    if not plan.changes:
+        emit([*plan.notes, *(f"{item.ref} unchanged" for item in plan.unchanged)], stream)
+        _print_result(shown, [], options)
+        return
+    emit([*diff_lines(shown.diff), *([""] if plan.notes else []), *plan.notes, ""], stream)
+    _heed_guards(shown, options.force)
+    results = [change.after for change in plan.changes]
+    if live:
+        transaction = Transaction(
+            Store(session.client, configuration.api_version), shown, read_again, preview_on
+        )
+        results = transaction.dry_run()
+        if options.dry_run is DryRunMode.NONE:
+            if not options.yes:
+                _ask(configuration.source)
+                transaction.refresh()
+            results = _commit(transaction)
+    emit(_outcome(plan, options.dry_run), stream)
+    _print_result(shown, [item for item in results if item], options)
+
+
+def _heed_guards(shown: Preview, force: bool) -> None:
+    reasons = list(dict.fromkeys(guard.message for guard in shown.guards))
+    if reasons and not force:
+        lines = (f"  {reason}." for reason in reasons)
+        raise ApfError("refused, and nothing was written:", *lines, "If that is what you mean, add --force.")
+    for reason in reasons:
+        note([Styled("Forced: ", "yellow"), f"{reason}."])
+
+
+def _ask(source: str) -> None:
+    if not sys.stdin or not sys.stdin.isatty():
+        raise ApfError("there is no terminal to ask on, so nothing was written. Add --yes to write.")
+    typer.echo(printable(f"Write this to {source}? [y/N] "), nl=False, err=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise ApfError("not confirmed, so nothing was written")
+
+
+def _commit(transaction: Transaction) -> list[ApiObject | None]:
+    try:
+        return transaction.commit()
+    except Interrupted as interrupted:
+        note(interrupted.message.capitalize(), *interrupted.details)
+        raise KeyboardInterrupt from None
+
+
+def _outcome(plan: Plan, dry_run: DryRunMode) -> list[Line]:
+    suffix = {DryRunMode.NONE: "", DryRunMode.CLIENT: " (dry run)", DryRunMode.SERVER: " (server dry run)"}[
+        dry_run
+    ]
+    lines: list[Line] = [
+        f"{ref} {'created' if before is None else 'deleted' if after is None else 'configured'}{suffix}"
+        for ref, before, after in plan.changes
+    ]
+    if dry_run is DryRunMode.NONE and not plan.undoing:
+        # Undoing either half of a created pair removes both.
+        refs = [change.ref for change in plan.changes if change.before] or [plan.changes[-1].ref]
+        lines += [Styled(f"To take it back: kubectl apf undo {ref}", "dim") for ref in refs]
+    return lines
+
+
+def _print_result(shown: Preview, results: list[ApiObject], options: WriteOptions) -> None:
+    # An unchanged object is printed too, so that redirecting to a file in git never empties it.
+    items = [*results, *shown.plan.unchanged]
+    if options.output is Format.NAME:
+        emit(qualified_name(item.ref) for item in items)
+    elif options.output.is_document and items:
+        clean = options.dry_run is DryRunMode.CLIENT
+        print_objects(
+            [clean_manifest(item) if clean else item.body for item in items], options.output, stream=True
+        )

@@ -1,0 +1,102 @@
+"""The view of `explain request`."""
+
+from collections.abc import Sequence
+
+from kubectl_apf.analysis.explain_request import Landing
+from kubectl_apf.analysis.probe import Verification
+from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.flowcontrol.objects import Queuing
+from kubectl_apf.flowcontrol.requests import Request
+from kubectl_apf.output.columns import fields
+from kubectl_apf.output.seats import seat_total
+from kubectl_apf.output.text import Line, Span, Styled, heading, indented
+
+_SHOWN = 12
+
+
+def landing_lines(landing: Landing, verification: Verification | None) -> list[Line]:
+    rows: list[tuple[str, Span]] = [
+        ("Request", _request(landing.request)),
+        ("User", landing.user),
+        ("Groups", ", ".join(landing.groups) or "<none>"),
+        *_outcome(landing),
+    ]
+    if verification:
+        colour = {True: "green", False: "red", None: "yellow"}[verification.agrees]
+        rows.append(("Verified", Styled(verification.message, colour)))
+    misses = [
+        f"{miss.flow_schema} ({miss.precedence}): {miss.reason}{'' if miss.would_win else '; it also comes too late'}"
+        for miss in landing.near_misses
+    ]
+    later = [
+        f"{each.flow_schema} ({each.precedence}), level {each.priority_level}"
+        + (f": a tie, which {landing.flow_schema} wins by name alone" if each.tie else "")
+        for each in landing.also_matches
+    ]
+    return [
+        *fields(rows),
+        *_section("Near misses", misses),
+        *_section("Also match, later", later),
+        *unpublished_lines(landing.unpublished),
+    ]
+
+
+def unpublished_lines(schemas: Sequence[str]) -> list[Line]:
+    text = f"On a real VKE cluster {listed(schemas)} may match first: their rules are not published."
+    return ["", Styled(text, "yellow")] if schemas else []
+
+
+def when_full(queuing: Queuing | None) -> str:
+    if queuing is None:
+        return "429 at once: the level has no queues"
+    room = queuing.hand_size * queuing.queue_length_limit
+    return f"it queues; 429 once its flow has {room} waiting, or after a quarter of its timeout (15 s by default)"
+
+
+def _request(request: Request) -> str:
+    if request.url is not None:
+        return f"{request.verb} {request.url} (a non-resource URL)"
+    where = f"in namespace {request.namespace}" if request.namespace else "at cluster scope"
+    return f"{request.verb or '(no verb)'} {request.full_resource} ({request.api_group or 'core'}) {where}"
+
+
+def _outcome(landing: Landing) -> list[tuple[str, Span]]:
+    seats = landing.seats
+    if seats is None:
+        return [("FlowSchema", Styled(f"none: this request bypasses APF, since {landing.bypass}", "bold"))]
+    rule = (
+        f"rules[{landing.rule_index}], {landing.rule}"
+        if landing.rule
+        else "none matches, so the server falls back on it"
+    )
+    rows: list[tuple[str, Span]] = [
+        ("FlowSchema", Styled(f"{landing.flow_schema} (precedence {landing.precedence})", "bold")),
+        ("Rule", rule),
+        ("Level", Styled(seats.name, "bold")),
+    ]
+    if seats.exempt:
+        return [*rows, ("Seats", "unlimited: an exempt request never waits, and never gets 429 from APF")]
+    now = "" if seats.current_limit is None else f", {seats.current_limit} now"
+    rows += [
+        (
+            "Seats",
+            f"{seats.nominal_seats} nominal, {seats.guaranteed_seats} guaranteed, {seats.max_seats} at most{now}",
+        ),
+        ("", f"of {seat_total(landing.server_seats, landing.server_seats_source)}"),
+    ]
+    if landing.queuing:
+        flow = (
+            f"{landing.flow_schema} / {landing.distinguisher}"
+            if landing.distinguisher
+            else f"{landing.flow_schema}, shared"
+        )
+        rows += [
+            ("Flow", flow),
+            ("Hand", f"queues {', '.join(map(str, landing.hand))} of {landing.queuing.queues}"),
+        ]
+    return [*rows, ("When full", when_full(landing.queuing))]
+
+
+def _section(title: str, lines: list[str]) -> list[Line]:
+    more = [f"and {len(lines) - _SHOWN} more, in -o json"] if len(lines) > _SHOWN else []
+    return ["", heading(title), *indented([*lines[:_SHOWN], *more])] if lines else []

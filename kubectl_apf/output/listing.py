@@ -1,0 +1,131 @@
+"""kubectl's own tables of the two kinds, and the columns that it leaves out."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from kubectl_apf.analysis.seats import SeatReport
+from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.flowcontrol.autoupdate import autoupdate_state
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.objects import CATCH_ALL, ApiObject, FlowSchema, PriorityLevel, Ref
+from kubectl_apf.flowcontrol.versions import GROUP, shares_field
+from kubectl_apf.output.columns import Cell, table
+from kubectl_apf.output.text import Line, Styled
+
+Shadowed = Mapping[str, Sequence[str]]
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "y": 365 * 86_400}
+# kubectl's steps: below this many seconds, show these units.
+_AGE_STEPS = (
+    (120, "s"),
+    (600, "ms"),
+    (3 * 3600, "m"),
+    (8 * 3600, "hm"),
+    (48 * 3600, "h"),
+    (8 * _UNITS["d"], "dh"),
+    (2 * _UNITS["y"], "d"),
+    (8 * _UNITS["y"], "yd"),
+)
+
+
+def qualified_name(ref: Ref) -> str:
+    return f"{ref.kind.lower()}.{GROUP}/{ref.name}"
+
+
+def human_duration(seconds: float) -> str:
+    if seconds <= -2:
+        return "<invalid>"
+    whole = max(int(seconds), 0)
+    first, *second = list(next((units for limit, units in _AGE_STEPS if whole < limit), "y"))
+    count, rest = divmod(whole, _UNITS[first])
+    return f"{count}{first}" + "".join(
+        f"{rest // _UNITS[unit]}{unit}" for unit in second if rest >= _UNITS[unit]
+    )
+
+
+def _age(item: ApiObject, now: float) -> str:
+    try:
+        return human_duration(
+            now - datetime.fromisoformat(item.metadata.get("creationTimestamp") or "").timestamp()
+        )
+    except ValueError:
+        return "<unknown>"
+
+
+def schema_table(
+    schemas: Sequence[FlowSchema],
+    configuration: Configuration,
+    shadowed: Shadowed,
+    now: float,
+    *,
+    wide: bool,
+    headers: bool,
+) -> list[Line]:
+    titles = ["NAME", "PRIORITYLEVEL", "MATCHINGPRECEDENCE", "DISTINGUISHERMETHOD", "AGE", "MISSINGPL"]
+    rows = []
+    for schema in schemas:
+        # Worked out from the objects: the server writes the status later, and kubectl shows "?" until then.
+        missing = configuration.dangles(schema)
+        takers = shadowed.get(schema.name, ())
+        colour = "red" if missing else "yellow" if takers and schema.name != CATCH_ALL else ""
+        row: list[Cell] = [Styled(schema.name, colour), schema.level, schema.precedence, schema.distinguisher]
+        row += [_age(schema, now), Styled(str(missing), "red" * missing)]
+        rows.append(row + [autoupdate_state(schema, configuration), ",".join(takers) or None] * wide)
+    return table(titles + ["AUTOUPDATE", "SHADOWEDBY"] * wide, rows, show_headers=headers)
+
+
+def level_table(
+    levels: Sequence[PriorityLevel],
+    configuration: Configuration,
+    report: SeatReport,
+    now: float,
+    *,
+    wide: bool,
+    headers: bool,
+) -> list[Line]:
+    titles = [
+        "NAME",
+        "TYPE",
+        shares_field(configuration.api_version).upper(),
+        "QUEUES",
+        "HANDSIZE",
+        "QUEUELENGTHLIMIT",
+        "AGE",
+    ]
+    seats = {level.name: level for level in report.levels}
+    rows = []
+    for level in levels:
+        row: list[Cell] = [
+            level.name,
+            "Exempt" if level.exempt else "Limited",
+            None if level.exempt else level.shares,
+        ]
+        row += [*(level.queuing or (None, None, None)), _age(level, now)]
+        if wide:
+            limit = level.borrowing_limit_percent
+            row += [
+                autoupdate_state(level, configuration),
+                seats[level.name].nominal_seats,
+                seats[level.name].guaranteed_seats,
+            ]
+            row += [f"{level.lendable_percent}%", None if limit is None else f"{limit}%"]
+        rows.append(row)
+    extra = ["AUTOUPDATE", "SEATS", "GUARANTEED", "LENDABLE", "BORROWINGLIMIT"]
+    return table(titles + extra * wide, rows, show_headers=headers)
+
+
+def problem_lines(configuration: Configuration, shadowed: Shadowed) -> list[Line]:
+    lines: list[Line] = []
+    for name, schema in configuration.schemas.items():
+        if configuration.dangles(schema):
+            lines.append(
+                Styled(f'flowschema/{name} is skipped: its level "{schema.level}" does not exist.', "red")
+            )
+        # global-default shadows catch-all by design.
+        elif name in shadowed and name != CATCH_ALL:
+            lines.append(
+                Styled(
+                    f"flowschema/{name} is shadowed by {listed(shadowed[name])}: no request reaches it.",
+                    "yellow",
+                )
+            )
+    return lines
