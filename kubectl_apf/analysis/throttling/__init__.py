@@ -1,0 +1,1 @@
+"""From scrapes of a running cluster to rates, clients, a verdict and advice."""

@@ -1,0 +1,178 @@
+"""Is APF throttling anyone, why, and what to do."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from kubectl_apf.analysis.throttling import evidence
+from kubectl_apf.analysis.throttling.advice import Advice, Adviser
+from kubectl_apf.analysis.throttling.causes import Cause, pressure_on
+from kubectl_apf.analysis.throttling.clients import client_usages
+from kubectl_apf.analysis.throttling.steps import Coverage, Window, whole_window
+from kubectl_apf.analysis.throttling.usage import LevelUsage, SchemaUsage, level_usages, schema_usages, totals
+from kubectl_apf.analysis.throttling.wording import counted, duration, percent
+from kubectl_apf.flowcontrol.objects import CATCH_ALL, CRITICAL_LEVELS
+from kubectl_apf.flowcontrol.scrapes import SERVER, Count, Recording, SeenRequest
+
+_REQUESTS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    priority_level: str | None
+    summary: str
+    evidence: Sequence[str]
+    advice: Sequence[Advice]
+    client: str | None = None
+    """The one to blame, in a flood."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    source: str
+    ended: str
+    seconds: float
+    replicas: Coverage
+    throttled: bool | None
+    """None where nothing was seen and rejections could not be counted."""
+    verdict: Cause
+    """The cause of the first finding."""
+    findings: Sequence[Finding]
+    other_429s: int
+    """The 429s that /metrics shows to have come from something else."""
+    gaps: Sequence[str]
+    levels: Sequence[LevelUsage]
+    flow_schemas: Sequence[SchemaUsage]
+
+
+def diagnose(recording: Recording, adviser: Adviser) -> Diagnosis:
+    window = whole_window(recording)
+    levels = level_usages(window)
+    scrapes = [scrape for each in recording.rounds for scrape in each]
+    dumps = [*(scrape.requests or () for scrape in scrapes), *recording.glimpses]
+    findings = list(_throttling(levels, window, dumps, adviser))
+    throttled = bool(findings) if findings or window.lanes or not levels else None
+    others = _other_429s(window, enabled=bool(levels))
+    if others:
+        findings.append(_not_apf(others, enabled=bool(levels)))
+    if not any(finding.priority_level == CATCH_ALL for finding in findings):
+        findings += _catch_all(levels, dumps, adviser)
+    if not levels:
+        findings.append(_disabled())
+    elif throttled is None:
+        findings.insert(0, _unknown())
+    elif not findings:
+        findings.append(_calm(levels, window))
+    return Diagnosis(
+        source=recording.source,
+        ended=datetime.fromtimestamp(max(each.at for each in scrapes), UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        seconds=round(window.seconds, 3),
+        replicas=window.coverage,
+        throttled=throttled,
+        verdict=findings[0].cause,
+        findings=findings,
+        other_429s=round(others.total()),
+        gaps=recording.gaps,
+        levels=levels,
+        flow_schemas=schema_usages(window),
+    )
+
+
+def _throttling(
+    levels: Sequence[LevelUsage], window: Window, dumps: Sequence[Sequence[SeenRequest]], adviser: Adviser
+) -> Iterator[Finding]:
+    """The levels that the cluster's health rests on come first, then the most rejections."""
+    dropped = totals(window.lanes, SERVER, Count.DROPPED_429)
+    lists = 2 * sum(count for what, count in dropped.items() if what.startswith("LIST ")) > dropped.total()
+    for level in sorted(levels, key=lambda each: (each.name not in CRITICAL_LEVELS, -(each.rejected or 0))):
+        if not level.exempt and (pressure := pressure_on(level.name, window, dumps)):
+            yield Finding(
+                pressure.cause,
+                level.name,
+                evidence.summary(pressure),
+                list(evidence.evidence(pressure, level, window.coverage.covered)),
+                adviser.on(pressure, lists=lists),
+                pressure.clients[0].name if pressure.cause is Cause.FLOOD else None,
+            )
+
+
+def _other_429s(window: Window, *, enabled: bool) -> Counter[str]:
+    """By verb and resource."""
+    answered = totals(window.lanes, SERVER, Count.ANSWERED_429)
+    dropped = totals(window.lanes, SERVER, Count.DROPPED_429)
+    if not enabled:
+        return answered | dropped
+    # A scrape reads the two counters moments apart, so under a flood they differ by a few.
+    slack = Counter({what: count // 10 + 5 for what, count in dropped.items()})
+    return Counter({what: count for what, count in (answered - dropped).items() if count > slack[what]})
+
+
+def _not_apf(others: Counter[str], *, enabled: bool) -> Finding:
+    facts = [f"{count:.0f} to {what}" for what, count in others.most_common(_REQUESTS_NAMED)]
+    if not enabled:
+        advice = [Advice("With APF off, the server rejects beyond its --max-*-inflight limits.")]
+    elif any(what.endswith("pods/eviction") for what in others):
+        advice = [Advice("A PodDisruptionBudget refuses evictions with 429.", "kubectl get pdb -A")]
+    else:
+        text = (
+            "Read the 429's message. The usual sources are a watch cache that is warming up, "
+            "the EventRateLimit plugin, an admission webhook and an aggregated API."
+        )
+        advice = [Advice(text)]
+    summary = f"The server answered 429 to {counted(others.total(), 'request')} that APF did not reject."
+    return Finding(Cause.NOT_APF, None, summary, facts, advice)
+
+
+def _catch_all(
+    levels: Sequence[LevelUsage], dumps: Sequence[Sequence[SeenRequest]], adviser: Adviser
+) -> Iterator[Finding]:
+    for level in levels:
+        if level.name == CATCH_ALL and level.dispatched:
+            seen = client_usages(each for dump in dumps for each in dump if each.priority_level == CATCH_ALL)
+            facts = [f"It served {counted(level.dispatched, 'request')}.", *evidence.clients(seen)]
+            summary = "Traffic lands in catch-all. None was rejected yet, but any burst will be."
+            yield Finding(Cause.CATCH_ALL, CATCH_ALL, summary, facts, adviser.on_catch_all())
+
+
+def _disabled() -> Finding:
+    facts = ["The server reports no APF activity, as with --enable-priority-and-fairness=false."]
+    return Finding(Cause.DISABLED, None, "APF is switched off, so its objects have no effect.", facts, [])
+
+
+def _unknown() -> Finding:
+    facts = [
+        "No request was seen waiting.",
+        "No two samples are known to come from one process, and those of different ones cannot be subtracted.",
+    ]
+    advice = [Advice("Check again with access to /metrics, for longer, or with --prometheus.")]
+    return Finding(Cause.UNKNOWN, None, "Rejections could not be counted.", facts, advice)
+
+
+def _calm(levels: Sequence[LevelUsage], window: Window) -> Finding:
+    limited = [level for level in levels if not level.exempt]
+    served = sum(level.dispatched or 0 for level in limited)
+    facts = [f"The limited levels served {counted(served, 'request')}."]
+    if busiest := max(
+        (each for each in limited if each.utilization), key=lambda each: each.utilization or 0, default=None
+    ):
+        wait = duration(max(level.wait_p99_seconds or 0 for level in limited))
+        used = percent(busiest.utilization or 0)
+        facts.append(
+            f"The busiest, {busiest.name}, used {used} of its seats. The longest p99 wait was {wait}."
+        )
+    advice = [
+        Advice(
+            "If a client is slow, look at its own rate limiter. client-go allows 5 requests a second "
+            'by default, and logs "client-side throttling". Raise its QPS and burst.'
+        ),
+        Advice("If it gets 429s with no X-Kubernetes-PF-* headers, they come from a proxy or gateway."),
+    ]
+    if window.coverage.covered < (window.coverage.known or 0):
+        advice.insert(
+            0, Advice("The replicas that were not reached may throttle. Read all with --prometheus.")
+        )
+    if any(level.rejected_earlier for level in levels):
+        advice.append(Advice("For the earlier rejections, read the audit log.", "kubectl apf audit LOG"))
+    return Finding(Cause.NONE, None, "No request was rejected or kept waiting.", facts, advice)

@@ -1,0 +1,125 @@
+"""Differences between scrapes. Only two scrapes of one process are ever subtracted."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from kubectl_apf.flowcontrol.objects import CATCH_ALL
+from kubectl_apf.flowcontrol.scrapes import Count, Recording, Round, Scope, Scrape
+
+Growth = Mapping[tuple[Count, str], float]
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one process did between two scrapes."""
+
+    before: Scrape
+    after: Scrape
+    seconds: float
+    grown: Mapping[Scope, Growth]
+
+    def count(self, scope: Scope, count: Count) -> float:
+        return self.grown.get(scope, {}).get((count, ""), 0)
+
+    def split(self, scope: Scope, count: Count) -> dict[str, float]:
+        return {part: value for (kind, part), value in self.grown.get(scope, {}).items() if kind is count}
+
+
+Lane = Sequence[Step]
+"""Steps that do not overlap in time, and so stand for one replica, restarts and all."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    covered: int
+    """The replicas that the figures describe."""
+    known: int | None
+    """None where no lease counts them and only one was met."""
+    restarts: int
+
+
+class Window(NamedTuple):
+    lanes: Sequence[Lane]
+    latest: Sequence[Scrape]
+    """The last scrape of each covered replica."""
+    coverage: Coverage
+
+    @property
+    def seconds(self) -> float:
+        return max((sum(step.seconds for step in lane) for lane in self.lanes), default=0)
+
+
+def subtract(before: Scrape, after: Scrape) -> Step | None:
+    """None unless both are from one process, and nothing was reset in between."""
+    if before.process is None or before.process != after.process or after.at <= before.at:
+        return None
+    grown = {}
+    for scope, counts in after.counts.items():
+        # A series appears with its first event.
+        earlier = before.counts.get(scope, {})
+        grown[scope] = {key: value - earlier.get(key, 0) for key, value in counts.items()}
+        if any(value < 0 for (count, _), value in grown[scope].items() if count is not Count.OWN):
+            return None
+    # The timing histograms count the server's own nanoseconds, which no queue or network delays.
+    clock = Scope(CATCH_ALL), (Count.NANOSECONDS, "")
+    timed = clock[1] in before.counts.get(clock[0], {}) and grown.get(clock[0], {}).get(clock[1])
+    return Step(before, after, timed / 1e9 if timed else after.at - before.at, grown)
+
+
+def whole_window(recording: Recording) -> Window:
+    """Everything that the recording holds."""
+    steps = [step for scrapes in _by_process(recording.rounds).values() for step in _steps(scrapes)]
+    return _window(recording, steps)
+
+
+def last_window(recording: Recording) -> Window:
+    """The newest step of each process in the last round."""
+    histories = _by_process(recording.rounds)
+    steps = [step for scrape in recording.rounds[-1] for step in _steps(histories[scrape.process][-2:])]
+    return _window(recording, steps)
+
+
+def _by_process(rounds: Iterable[Round]) -> dict[str | None, list[Scrape]]:
+    histories: dict[str | None, list[Scrape]] = {}
+    for scrapes in rounds:
+        for scrape in scrapes:
+            histories.setdefault(scrape.process, []).append(scrape)
+    return histories
+
+
+def _steps(scrapes: Sequence[Scrape]) -> list[Step]:
+    return [step for pair in pairwise(scrapes) if (step := subtract(*pair))]
+
+
+def _window(recording: Recording, steps: Sequence[Step]) -> Window:
+    lanes = _lanes(steps)
+    latest = [lane[-1].after for lane in lanes] or recording.rounds[-1]
+    return Window(lanes, latest, _coverage(recording, len(latest)))
+
+
+def _lanes(steps: Sequence[Step]) -> list[list[Step]]:
+    """Processes seen at the same time add up. Ones seen in turn may be one replica, so they are averaged."""
+    runs: dict[str | None, list[Step]] = {}
+    for step in steps:
+        runs.setdefault(step.after.process, []).append(step)
+    lanes: list[list[Step]] = []
+    for run in sorted(runs.values(), key=lambda run: run[0].before.at):
+        if free := [lane for lane in lanes if lane[-1].after.at <= run[0].before.at]:
+            free[0] += run
+        else:
+            lanes.append(run)
+    return lanes
+
+
+def _coverage(recording: Recording, covered: int) -> Coverage:
+    began = min(scrape.at for scrape in recording.rounds[0])
+    starts = {scrape.started for scrapes in recording.rounds for scrape in scrapes if scrape.started}
+    first = {scrape.started for scrape in recording.rounds[0]}
+    new = Counter(start not in first and start > began - 1 for start in starts)
+    met = max(covered, new[False], *map(len, recording.rounds))
+    return Coverage(
+        covered, max(met, recording.replicas or 0) if recording.replicas or met > 1 else None, new[True]
+    )

@@ -1,0 +1,116 @@
+import gc
+import logging
+import shlex
+import shutil
+import time
+from typing import Annotated
+
+import typer
+
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import ReportFormat, ReportOutput
+from kubectl_apf.cli.log_flags import parse_window
+from kubectl_apf.cli.observing import PrometheusUrl, Selector, connection_words, open_prometheus, record, span
+from kubectl_apf.errors import UsageError
+from kubectl_apf.output.documents import print_document, to_data
+from kubectl_apf.output.progress import progress
+from kubectl_apf.output.text import emit, note, on_terminal
+from kubectl_apf.sources.saved_check import read_check, require_writable, stamped, write_check
+
+log = logging.getLogger(__name__)
+app = new_app()
+
+_LONGEST_LIVE, _LONGEST_PAST = 3600, 7 * 24 * 3600
+_PROMETHEUS_STEPS = 60
+
+
+@command(app, "check")
+def check(
+    ctx: typer.Context,
+    window: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="How long to sample. Default: 10s, or 5m with --prometheus."),
+    ] = None,
+    save: Annotated[str | None, typer.Option(metavar="FILE", help="Keep the result, for --against.")] = None,
+    against: Annotated[str | None, typer.Option(metavar="FILE", help="Compare with a saved check.")] = None,
+    prometheus: PrometheusUrl = None,
+    selector: Selector = "",
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="With --prometheus: start at 2026-03-01T14:00:00Z, or 90m ago, for --window or until now.",
+        ),
+    ] = None,
+    output: ReportOutput = ReportFormat.TABLE,
+) -> None:
+    """Say whether APF is throttling anyone, why, and what to do.
+
+    Only what happens within the window counts. Exits 0 if APF throttles no one, 1 if it does, and 2 if that
+    could not be told.
+
+    \b
+    Examples:
+      # Clients get 429s: is it APF, and who causes it?
+      kubectl apf check
+      # Did a change help?
+      kubectl apf check --save before.json
+      kubectl apf check --against before.json
+      # What happened on all replicas in ten minutes last night?
+      kubectl apf check --prometheus http://localhost:9090 --since 9h --window 10m
+    """
+    import msgspec
+
+    from kubectl_apf.analysis.throttling.advice import Adviser
+    from kubectl_apf.analysis.throttling.comparison import SavedCheck, compare
+    from kubectl_apf.analysis.throttling.diagnosis import diagnose
+    from kubectl_apf.output.throttling.verdict import comparison_lines, verdict_lines
+
+    source = open_prometheus(prometheus, selector, ctx.obj)
+    if since is not None and source is None:
+        raise UsageError(
+            "--since needs --prometheus, as an API server keeps no history. See also: kubectl apf audit"
+        )
+    length = None if window is None else span("--window", window, _LONGEST_PAST if source else _LONGEST_LIVE)
+    before = None if against is None else read_check(against, SavedCheck)
+    if save is not None:
+        require_writable(save)
+    if source:
+        recording, configuration = source.read(*_period(since, length), _PROMETHEUS_STEPS), None
+    else:
+        from kubectl_apf.sources.sampler import Sampler
+
+        sampler = Sampler(ctx.obj)
+        gc.enable()
+        with progress("Sampling", length or 10) as advance:
+            recording = record(sampler, length or 10, advance, glimpse=True)
+        configuration = sampler.configuration
+    adviser = Adviser(configuration, connection_words(ctx.obj))
+    diagnosis = diagnose(recording, adviser)
+    document = stamped(to_data(diagnosis))
+    comparison = compare(before, msgspec.convert(document, SavedCheck)) if before else None
+    for gap in diagnosis.gaps:
+        log.warning("%s", gap)
+    if output.is_document:
+        print_document(document | ({"comparison": comparison} if comparison else {}), output)
+    else:
+        width = min(shutil.get_terminal_size().columns, 110) if on_terminal() else None
+        emit(verdict_lines(diagnosis, width, advice=comparison is None))
+        if comparison:
+            emit(["", *comparison_lines(comparison, width)])
+    if save is not None:
+        write_check(save, document)
+        note(f"Saved. After your change, check again with --against {shlex.quote(save)}")
+    raise typer.Exit({False: 0, True: 1, None: 2}[diagnosis.throttled])
+
+
+def _period(since: str | None, length: float | None) -> tuple[float, float]:
+    start, now = parse_window(since, None).since, time.time()
+    if start is None:
+        return now - (length or 300), now
+    if start >= now:
+        raise UsageError(f"--since {since} is not in the past")
+    end = min(start + length, now) if length else now
+    if end - start > _LONGEST_PAST:
+        raise UsageError("a check covers 168h at most. Add --window.")
+    return start, end

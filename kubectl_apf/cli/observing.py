@@ -1,0 +1,140 @@
+"""What `top` and `check` share: their sources, and sampling a cluster that may be throttling this tool."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kubectl_apf.cli.global_flags import seconds
+from kubectl_apf.errors import ApfError, UsageError
+from kubectl_apf.flowcontrol.scrapes import Recording, Round, SeenRequest
+from kubectl_apf.sources.connection_flags import ConnectionFlags
+from kubectl_apf.sources.responses import StatusError
+
+if TYPE_CHECKING:
+    from kubectl_apf.sources.prometheus import Prometheus
+    from kubectl_apf.sources.sampler import Sampler
+
+log = logging.getLogger(__name__)
+
+PrometheusUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--prometheus",
+        metavar="URL",
+        help="Read all replicas from this query API, not the cluster. Token: $KUBECTL_APF_PROMETHEUS_TOKEN.",
+    ),
+]
+Selector = Annotated[
+    str,
+    typer.Option(
+        "--selector",
+        metavar="MATCHERS",
+        show_default=False,
+        help="With --prometheus: label matchers for one cluster's API servers, such as job=apiserver.",
+    ),
+]
+
+INSPECTOR_HINT = (
+    "To keep reading in an overload: kubectl apf create flowschema NAME --preset inspector --username YOU"
+)
+SHORTEST_SECONDS = 0.1
+# Shorter steps would make a burst look like a steady flood.
+_SHORTEST_STEP, _MOST_STEPS, _MOST_GLIMPSES = 2.5, 24, 120
+_SPARE_ROUNDS = 3
+
+
+def open_prometheus(url: str | None, selector: str, flags: ConnectionFlags) -> "Prometheus | None":
+    if url is None:
+        if selector:
+            raise UsageError("--selector needs --prometheus")
+        return None
+    from kubectl_apf.sources.prometheus import Prometheus
+
+    return Prometheus(url, selector, flags.request_timeout)
+
+
+def span(flag: str, value: str, longest: float) -> float:
+    length = seconds(flag, value)
+    if not SHORTEST_SECONDS <= length <= longest:
+        raise UsageError(f"{flag} must be from 100ms to {longest / 3600:g}h, not {value}")
+    return length
+
+
+def retry_after(error: ApfError | None) -> int:
+    """0 unless the error is a 429."""
+    return (error.response.retry_after or 1) if isinstance(error, StatusError) and error.status == 429 else 0
+
+
+def patient_round(sampler: "Sampler", *, outages: bool = False) -> Round:
+    """Try until the request timeout, saying why. With `outages`, also wait for a server's return."""
+    deadline = time.monotonic() + sampler.client.timeout
+    said = None
+    while True:
+        try:
+            return sampler.round()
+        except ApfError as error:
+            pause = retry_after(error) or outages
+            if not pause or time.monotonic() + pause >= deadline:
+                raise
+            if retry_after(error):
+                log.warning("the server is throttling this tool (429); trying again in %d s", pause)
+            if said is None:
+                log.warning("%s", said := INSPECTOR_HINT if retry_after(error) else f"{error} Trying again.")
+            time.sleep(pause)
+
+
+def record(
+    sampler: "Sampler", window: float, advance: Callable[[float], None], *, glimpse: bool
+) -> Recording:
+    """Rounds over a window. With `glimpse`, the cheap request dump is also read between them."""
+    from kubectl_apf.analysis.throttling.steps import whole_window
+
+    rounds = [patient_round(sampler)]
+    glimpses: list[tuple[SeenRequest, ...]] = []
+    steps = min(max(int(window / _SHORTEST_STEP), 1), _MOST_STEPS)
+    between = min(max(round(2 * window / steps), 1), _MOST_GLIMPSES // steps) if glimpse else 1
+    began, ticks = time.monotonic(), steps * between
+    quiet_until = began + retry_after(sampler.refusal)
+    for tick in range(1, ticks + 1):
+        time.sleep(max(began + window * tick / ticks - time.monotonic(), 0))
+        advance(window / ticks)
+        # A slow server gets fewer reads, and not a backlog of them.
+        late = time.monotonic() > began + window * (tick + 1) / ticks
+        if tick == ticks or late or time.monotonic() < quiet_until:
+            continue
+        try:
+            if tick % between == 0:
+                rounds.append(sampler.round())
+            elif (requests := sampler.glimpse()) is not None:
+                glimpses.append(requests)
+        except ApfError as error:
+            pause = retry_after(error) or _SHORTEST_STEP
+            quiet_until = time.monotonic() + pause
+            log.warning("%s Reading again in %g s.", error, pause)
+    for _ in range(1 + _SPARE_ROUNDS):
+        rounds.append(patient_round(sampler, outages=True))
+        recording = sampler.recording(tuple(rounds))
+        if whole_window(recording).lanes or rounds[-1][0].process is None:
+            break
+        # A restart, or a turn to another replica, has left nothing to subtract yet.
+        time.sleep(min(window, _SHORTEST_STEP))
+    if (
+        not glimpses
+        and all(scrape.requests is None for each in rounds for scrape in each)
+        and sampler.refusal
+    ):
+        recording = recording._replace(
+            gaps=(*recording.gaps, f"Clients are missing: {sampler.refusal}", INSPECTOR_HINT)
+        )
+    return recording._replace(glimpses=tuple(glimpses))
+
+
+def connection_words(flags: ConnectionFlags) -> list[str]:
+    """The flags that chose the cluster, for a printed command. Never a credential."""
+    chosen = {name: getattr(flags, name) for name in ("kubeconfig", "context", "cluster", "user", "server")}
+    chosen["server"] = re.sub(r"//[^/]*@", "//", chosen["server"])
+    return [f"--{name}={value}" for name, value in chosen.items() if value]

@@ -1,0 +1,116 @@
+import gc
+import logging
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kubectl_apf.cli.commands import command, new_app
+from kubectl_apf.cli.flags import Format, NoHeaders, kind_named
+from kubectl_apf.cli.observing import PrometheusUrl, Selector, open_prometheus, span
+from kubectl_apf.errors import UsageError, did_you_mean
+from kubectl_apf.flowcontrol.objects import FLOW_SCHEMA
+from kubectl_apf.output.documents import print_document, to_data
+from kubectl_apf.output.text import emit, note, on_terminal
+
+if TYPE_CHECKING:
+    from kubectl_apf.analysis.throttling.snapshot import Snapshot
+    from kubectl_apf.output.throttling.tables import View
+
+log = logging.getLogger(__name__)
+app = new_app()
+
+VIEWS = ("levels", "flowschemas", "users", "queues", "requests")
+
+
+@command(app, "top")
+def top(
+    ctx: typer.Context,
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar=f"[{'|'.join(VIEWS)}]", show_default=False, help="What to list. Default: levels."
+        ),
+    ] = "levels",
+    level: Annotated[
+        str | None, typer.Option("--level", metavar="LEVEL", help="Only this priority level.")
+    ] = None,
+    interval: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="Time between samples. Default: 2s live, 1s when printing once, 15s with --prometheus.",
+        ),
+    ] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Print once and exit, as in a pipe or with -o.")
+    ] = False,
+    prometheus: PrometheusUrl = None,
+    selector: Selector = "",
+    output: Annotated[Format | None, typer.Option("-o", "--output", help="Output format.")] = None,
+    no_headers: NoHeaders = False,
+) -> None:
+    """Show who holds the seats right now.
+
+    On a terminal the view is live; q ends it. This tool's own requests are left out.
+
+    \b
+    Examples:
+      # Each level's seats, queues, rates and waits, with the busiest clients
+      kubectl apf top
+      # Who is in workload-low, and what has been there longest?
+      kubectl apf top users --level workload-low
+      kubectl apf top requests --level workload-low
+      # All replicas, for a script
+      kubectl apf top --prometheus http://localhost:9090 -o json
+    """
+    from kubectl_apf.cli.top_feeds import ClusterFeed, PrometheusFeed
+    from kubectl_apf.output.throttling.tables import View
+
+    view = View(_view_named(what))
+    live = on_terminal() and not (once or output or no_headers)
+    source = open_prometheus(prometheus, selector, ctx.obj)
+    pace = span("--interval", interval, 3600) if interval is not None else 15 if source else 2 if live else 1
+    if source and not view.has_rates:
+        raise UsageError(f"top {view} needs the cluster's own dumps, as no metric names a user or a queue")
+    if output is Format.NAME and view in (View.QUEUES, View.REQUESTS):
+        raise UsageError(f"{view} have no names. Use -o wide, json or yaml.")
+    feed = PrometheusFeed(source, level) if source else ClusterFeed(ctx.obj, view, level)
+    if live:
+        from kubectl_apf.cli.top_live import watch
+
+        gc.enable()
+        watch(feed, view, pace)
+    else:
+        _print(view, feed.once(pace), output or Format.TABLE, headers=not no_headers)
+
+
+def _view_named(word: str) -> str:
+    if kind := kind_named(word):
+        return "flowschemas" if kind == FLOW_SCHEMA else "levels"
+    if (name := f"{word.lower().removesuffix('s')}s") not in VIEWS:
+        raise UsageError(f'top shows {", ".join(VIEWS)}; not "{word}".{did_you_mean(word, VIEWS)}')
+    return name
+
+
+def _print(view: "View", snapshot: "Snapshot", output: Format, *, headers: bool) -> None:
+    from kubectl_apf.output.throttling.tables import CLIENTS_BENEATH, EMPTY, View, extent, names, view_table
+
+    for gap in snapshot.gaps:
+        log.warning("%s", gap)
+    rows, wide = view.rows(snapshot), output is Format.WIDE
+    if output.is_document:
+        kept = (view, View.USERS) if view is View.LEVELS else (view,)
+        others: dict[str, Any] = {each.field: None for each in View if each not in kept}
+        data = to_data(replace(snapshot, **others))
+        print_document({key: value for key, value in data.items() if value is not None}, output)
+        return
+    if not rows:
+        note(EMPTY[view])
+    elif output is Format.NAME:
+        emit(names(view, snapshot))
+    else:
+        emit(view_table(view, rows, wide=wide, headers=headers))
+        if view is View.LEVELS and headers and snapshot.users:
+            emit(["", *view_table(View.USERS, snapshot.users[:CLIENTS_BENEATH], wide=wide)])
+    note(f"{snapshot.source}: {extent(view, snapshot)}")

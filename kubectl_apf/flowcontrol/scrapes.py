@@ -1,0 +1,114 @@
+"""What one API server process said about its traffic at one moment."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+DISABLED = "the server reports no APF activity, as with --enable-priority-and-fairness=false."
+
+
+class Scope(NamedTuple):
+    """A schema within a level, a whole level (no schema), or the whole server (neither)."""
+
+    level: str = ""
+    schema: str = ""
+
+
+SERVER = Scope()
+
+
+class Count(StrEnum):
+    """Totals since the process started. They only grow."""
+
+    DISPATCHED = "dispatched"
+    OWN = "own"
+    """This tool's share of DISPATCHED."""
+    REJECTED = "rejected"
+    """By reason."""
+    WAITS = "waits"
+    """A cumulative histogram, by upper bound in seconds."""
+    WAIT_SECONDS = "wait seconds"
+    FINISHED = "finished"
+    RUN_SECONDS = "run seconds"
+    PRICED = "priced"
+    PRICED_SEATS = "priced seats"
+    NANOSECONDS = "nanoseconds"
+    USED_NANOSECONDS = "used nanoseconds"
+    """Each weighted by the share of the level's limit in use."""
+    UNFILLED_NANOSECONDS = "unfilled nanoseconds"
+    ANSWERED_429 = "answered 429"
+    """From any cause, by verb and resource."""
+    DROPPED_429 = "dropped 429"
+    """By APF, or by the in-flight limit that stands in for it; by verb and resource."""
+
+
+class Gauge(StrEnum):
+    EXECUTING = "executing"
+    WAITING = "waiting"
+    SEATS = "seats"
+    NOMINAL = "nominal"
+    LIMIT = "limit"
+
+
+Counts = Mapping[tuple[Count, str], float]
+"""The string is the reason, bound or request that splits a count, and is empty for the others."""
+
+
+class SeenRequest(NamedTuple):
+    priority_level: str
+    flow_schema: str
+    user: str
+    verb: str
+    path: str
+    seats: int
+    executing: bool
+    age_seconds: float
+    executing_seconds: float
+    queue: int | None
+
+
+class SeenQueue(NamedTuple):
+    priority_level: str
+    number: int
+    waiting: int
+    executing: int
+    seats: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scrape:
+    process: str | None
+    """None where processes cannot be told apart. Such scrapes are never subtracted."""
+    at: float
+    """Epoch seconds on the server's clock, as nearly as is known."""
+    started: float | None = None
+    counts: Mapping[Scope, Counts]
+    """A level's counts and gauges include its schemas'."""
+    gauges: Mapping[Scope, Mapping[Gauge, float]]
+    requests: tuple[SeenRequest, ...] | None = None
+    """None where the dump was not read."""
+    queues: tuple[SeenQueue, ...] = ()
+
+    def gauge(self, scope: Scope, gauge: Gauge) -> float | None:
+        return self.gauges.get(scope, {}).get(gauge)
+
+    @property
+    def enabled(self) -> bool:
+        """With APF on, the server's own requests have been counted before it is ready."""
+        return any(scope.level for scope in (*self.counts, *self.gauges))
+
+
+Round = tuple[Scrape, ...]
+"""One scrape of each process that could be reached at about one time."""
+
+
+class Recording(NamedTuple):
+    rounds: tuple[Round, ...]
+    source: str
+    replicas: int | None = None
+    """How many API servers the cluster says that it has."""
+    glimpses: tuple[tuple[SeenRequest, ...], ...] = ()
+    """Further request dumps, taken between the rounds."""
+    gaps: tuple[str, ...] = ()
+    """What could not be read and why, in sentences."""

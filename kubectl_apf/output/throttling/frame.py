@@ -1,0 +1,160 @@
+"""One screen of the live view, as lines that fit its width and height."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from textwrap import wrap
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from kubectl_apf.analysis.throttling.snapshot import Snapshot
+from kubectl_apf.analysis.throttling.usage import LevelUsage
+from kubectl_apf.output.text import Line, Span, Styled, bar, printable
+from kubectl_apf.output.throttling.tables import COLUMNS, EMPTY, REASONS, Column, View, extent, reasons
+
+_SPARKS = "▁▂▃▄▅▆▇█"
+_TREND_POINTS = 16
+_WIDE_SCREEN = 130
+_SHORTEST_TEXT = 12
+_FULL = 0.9
+
+
+class Trends:
+    """Each level's recent seat use, in a fixed amount of memory."""
+
+    def __init__(self) -> None:
+        self._points: dict[str, deque[float]] = {}
+
+    def add(self, levels: Iterable[LevelUsage]) -> None:
+        points = {}
+        for level in levels:
+            points[level.name] = self._points.get(level.name, deque(maxlen=_TREND_POINTS))
+            points[level.name].append(_load(level))
+        self._points = points
+
+    def spark(self, level: LevelUsage, width: int) -> str:
+        """Against the limit, or against its own peak where there is none."""
+        points = list(self._points.get(level.name, ()))[-width:]
+        top = max([1, *points]) if level.current_limit is None else 1
+        return "".join(_SPARKS[round(7 * min(point / top, 1))] for point in points).ljust(width)
+
+
+def _load(level: LevelUsage) -> float:
+    """The share of its limit in use, or its seats where no limit is known."""
+    return level.seats_in_use / (level.current_limit or 1) if level.utilization is None else level.utilization
+
+
+def frame(
+    view: View, snapshot: Snapshot, trends: Trends, alerts: Sequence[str], width: int, height: int
+) -> list[Line]:
+    """With `alerts`, the figures are the last that could be read, and are marked so."""
+    title: list[Span] = [Styled(snapshot.source, "bold"), f"  {extent(view, snapshot)}"]
+    head: list[Line] = [[Styled("STALE  ", "red"), *title] if alerts else title]
+    head += [Styled(part, "red") for alert in alerts for part in wrapped(alert, width)]
+    foot: list[Line] = [Styled(part, "dim") for gap in snapshot.gaps for part in wrapped(gap, width)]
+    room = height - len(head) - len(foot) - 1
+    if view is View.LEVELS:
+        body = _levels(snapshot, trends, width, room)
+    else:
+        body = _fitted(COLUMNS[view], view.rows(snapshot), width, room) or [EMPTY[view]]
+    return [*head, "", *body, *foot][:height]
+
+
+def wrapped(text: str, width: int) -> list[str]:
+    return wrap(printable(text), max(width, 20), break_on_hyphens=False)
+
+
+def _levels(snapshot: Snapshot, trends: Trends, width: int, room: int) -> list[Line]:
+    size = 16 if width >= _WIDE_SCREEN else 6
+    name, *rest, _ = COLUMNS[View.LEVELS]
+    columns = [
+        name,
+        Column("IN USE".ljust(size), lambda level: _bar(level, size)),
+        *rest,
+        Column("TREND".ljust(size), lambda level: Styled(trends.spark(level, size), "cyan"), spare=3),
+    ]
+    rejecting = [level for level in snapshot.levels if level.rejected]
+    beneath: list[Line] = []
+    if width >= _WIDE_SCREEN + 25:
+        columns.append(REASONS._replace(spare=0))
+    else:
+        for level in rejecting[:3]:
+            beneath.append(
+                Styled(f"429/s in {level.name}: {reasons(level.rejected_per_second_by_reason)}", "red")
+            )
+    levels = snapshot.levels
+    space = room - len(beneath) - (0 if snapshot.users is None else 4)
+    if len(levels) >= space:
+        # On a short screen, the levels in trouble must not be the ones that are cut.
+        levels = sorted(
+            levels, key=lambda level: (-(level.rejected or 0), -level.waiting, -level.seats_in_use)
+        )
+    lines = [*_fitted(columns, levels, width, space), *beneath]
+    if snapshot.users is not None:
+        clients = _fitted(COLUMNS[View.USERS], snapshot.users, width, room - len(lines) - 1)
+        lines += ["", *(clients or [Styled(EMPTY[View.USERS], "dim")])]
+    return lines
+
+
+def _bar(level: LevelUsage, size: int) -> Span:
+    if level.current_limit is None:
+        return Styled(("no cap" if level.exempt else "").ljust(size), "dim")
+    share = _load(level)
+    style = "red" if level.rejected else "yellow" if share >= _FULL else "green" if share else "dim"
+    return Styled(bar(share, 1, size).ljust(size, "·"), style)
+
+
+def _fitted(columns: Sequence[Column], rows: Sequence[Any], width: int, height: int) -> list[Line]:
+    """Shorten the headers, then drop spare columns, then cut the longest texts."""
+    if not rows:
+        return []
+    visible = rows if len(rows) < height else rows[: max(height - 2, 1)]
+    roomy = width >= _WIDE_SCREEN
+    gap = 2 if roomy or len(columns) < 10 else 1
+    grid = [
+        (column, [Styled(_header(column, roomy), "bold"), *(_safe(column.cell(row)) for row in visible)])
+        for column in columns
+        if column.spare < 9
+    ]
+    sizes = [max(cell_len(cell.text) for cell in cells) for _, cells in grid]
+
+    def excess(longest_text: int = 1 << 20) -> int:
+        kept = (
+            min(size, longest_text) if each.text else size
+            for (each, _), size in zip(grid, sizes, strict=True)
+        )
+        return sum(kept) + gap * (len(sizes) - 1) - width
+
+    # A long name is cut a little before it costs a column.
+    while excess(width * 3 // 10) > 0 and (spare := max(each.spare for each, _ in grid)):
+        index = max(index for index, (each, _) in enumerate(grid) if each.spare == spare)
+        del grid[index], sizes[index]
+    texts = [index for index, (column, _) in enumerate(grid) if column.text]
+    sizes = [min(size, width) for size in sizes]
+    while excess() > 0 and sizes[longest := max(texts, key=sizes.__getitem__)] > _SHORTEST_TEXT:
+        sizes[longest] -= 1
+    lines: list[Line] = []
+    for row in range(len(visible) + 1):
+        cells = (_padded(cells[row], size, column) for (column, cells), size in zip(grid, sizes, strict=True))
+        lines.append([span for cell in cells for span in (cell, " " * gap)][:-1])
+    more = len(rows) - len(visible)
+    return [*lines, Styled(f"and {more} more", "dim")] if more else lines
+
+
+def _header(column: Column, roomy: bool) -> str:
+    return column.header if roomy and column.header != "NAME" else column.short or column.header
+
+
+def _safe(span: Span) -> Styled:
+    return (
+        Styled(printable(span.text), span.style) if isinstance(span, Styled) else Styled(printable(span), "")
+    )
+
+
+def _padded(cell: Styled, size: int, column: Column) -> Styled:
+    text, room = cell.text, size - cell_len(cell.text)
+    if room < 0:
+        # The ends of a name or a path say more than its middle.
+        tail = set_cell_size(text[::-1], size * 2 // 3)[::-1]
+        text = f"{set_cell_size(text, size - size * 2 // 3 - 1)}…{tail}"
+    return Styled(text + " " * room if column.text else " " * room + text, cell.style)

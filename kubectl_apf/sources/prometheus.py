@@ -1,0 +1,200 @@
+"""The same scrapes, rebuilt from a Prometheus-compatible query API. It never sees the kubeconfig."""
+
+import base64
+import gzip
+import json
+import logging
+import os
+import re
+import time
+import urllib.request
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import unquote, urlencode, urlsplit
+
+from kubectl_apf import __version__
+from kubectl_apf.errors import ApfError, UsageError
+from kubectl_apf.flowcontrol.scrapes import Recording, Round, Scrape
+from kubectl_apf.sources.metrics import COUNTS, DISPATCHED, GAUGES, STARTED, Series, fold
+
+log = logging.getLogger(__name__)
+
+TOKEN_VARIABLE = "KUBECTL_APF_PROMETHEUS_TOKEN"
+TENANT_VARIABLE = "KUBECTL_APF_PROMETHEUS_TENANT"
+MAX_ANSWER_BYTES = 256 * 1024 * 1024
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_MATCHER = re.compile(
+    r"""\s*(\w+)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,"'{}]*)\s*(?:,|$)"""
+)
+_SCRAPED = "apf_scraped"
+# Every other label says which target a series came from.
+_SERIES_LABELS = frozenset(
+    "__name__ priority_level flow_schema reason execute le type phase code component dry_run group "
+    f"resource scope subresource verb version contentType {_SCRAPED}".split()
+)
+
+Target = frozenset[tuple[str, str]]
+
+
+def parse_selector(text: str) -> list[str]:
+    """PromQL label matchers, with or without the braces and the quotes that a shell eats."""
+    rest, matchers = text.strip().removeprefix("{").removesuffix("}").strip(), []
+    while rest:
+        if not (match := _MATCHER.match(rest)):
+            raise UsageError(f"--selector takes label matchers, such as 'job=\"apiserver\"', not: {text}")
+        name, operator, value = match.groups()
+        quoted = value if value[:1] in ('"', "'") else json.dumps(value.strip(), ensure_ascii=False)
+        matchers.append(name + operator + quoted)
+        rest = rest[match.end() :].strip()
+    return matchers
+
+
+def build_query(matchers: Sequence[str]) -> str:
+    """One query, so that values and their scrape times cannot come from different scrapes."""
+
+    def select(names: Sequence[str], *more: str) -> str:
+        name = f'__name__="{names[0]}"' if len(names) == 1 else f'__name__=~"{"|".join(names)}"'
+        return f"{{{','.join([name, *more, *matchers])}}}"
+
+    def tagged(query: str, tag: str) -> str:
+        # `or` ignores names, and would drop a series whose other labels it has already seen.
+        return f'label_replace({query}, "{_SCRAPED}", "{tag}", "", "")'
+
+    targets = f"max without (flow_schema, priority_level) (timestamp({select([DISPATCHED])}))"
+    parts = [select([*GAUGES, *(name for name, (_, only) in COUNTS.items() if not only)])]
+    for name, (count, only) in COUNTS.items():
+        if only:
+            parts.append(tagged(select([name], f'{only[0]}="{only[1]}"'), count.name))
+    parts += [f"({select([STARTED])} and {targets})", tagged(targets, "at")]
+    return " or ".join(parts)
+
+
+class Prometheus:
+    def __init__(self, url: str, selector: str, timeout: float) -> None:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise UsageError("--prometheus takes an http or https URL, such as http://localhost:9090")
+        root = re.sub(r"/(api/v1(/query(_range)?)?|graph)?/?$", "", parts.path)
+        self.label = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{root}"
+        self._matchers = parse_selector(selector)
+        self._timeout = timeout
+        self._headers = {"User-Agent": f"kubectl-apf/{__version__}", "Accept-Encoding": "gzip"}
+        if token := _variable(TOKEN_VARIABLE):
+            self._headers["Authorization"] = f"Bearer {token}"
+        elif parts.username:
+            secret = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            self._headers["Authorization"] = f"Basic {base64.b64encode(secret.encode()).decode()}"
+        if tenant := _variable(TENANT_VARIABLE):
+            self._headers["X-Scope-OrgID"] = tenant
+        # With no redirect handler, a token can go nowhere but to the URL given.
+        self._opener = urllib.request.OpenerDirector()
+        proxies = urllib.request.ProxyHandler({} if parts.hostname in _LOOPBACK else None)
+        for handler in (proxies, urllib.request.HTTPHandler(), urllib.request.HTTPSHandler()):
+            self._opener.add_handler(handler)
+
+    def read(self, start: float, end: float, steps: int) -> Recording:
+        step = max(round((end - start) / steps, 3), 0.5)
+        # Counted back from the end, so that the newest scrape is always among the points.
+        first = end - step * int((end - start) / step + 0.5)
+        query = {"query": build_query(self._matchers), "start": f"{first:.3f}", "end": f"{end + 0.002:.3f}"}
+        answer = self._ask(query | {"step": f"{step:.3f}"})
+        try:
+            rounds = _rounds(answer["data"]["result"])
+            warnings = [f"Prometheus warns: {warning}" for warning in answer.get("warnings") or ()]
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise ApfError(f"{self.label} did not return a range of series. Is it a query API?") from None
+        if not rounds:
+            raise ApfError(
+                f"{self.label} has no {DISPATCHED}{{{','.join(self._matchers)}}} in that time.",
+                "Check --selector, and that the API servers are scraped with their APF series kept.",
+            )
+        gaps = [
+            "Clients are missing: no metric names a user. Find them with: kubectl apf audit LOG",
+            *warnings,
+        ]
+        return Recording(rounds, self.label, max(map(len, rounds)), gaps=tuple(gaps))
+
+    def _ask(self, query: Mapping[str, str]) -> Any:
+        request = urllib.request.Request(
+            f"{self.label}/api/v1/query_range?{urlencode(query)}", headers=self._headers
+        )
+        deadline, body = time.monotonic() + self._timeout, bytearray()
+        try:
+            with self._opener.open(request, timeout=self._timeout) as response:
+                packed = response.headers.get("Content-Encoding") == "gzip"
+                stream = gzip.GzipFile(fileobj=response) if packed else response
+                while chunk := stream.read1(1 << 20):
+                    body += chunk
+                    if time.monotonic() > deadline:
+                        raise TimeoutError("timed out")
+                    if len(body) > MAX_ANSWER_BYTES:
+                        raise ApfError(f"{self.label} sent more than 256 MB. Narrow it with --selector.")
+        except (OSError, EOFError, HTTPException, UnicodeError, zlib.error) as error:
+            raise ApfError(f"no answer from {self.label}: {getattr(error, 'reason', error)}") from None
+        log.info("GET %s/api/v1/query_range %d", self.label, response.status)
+        if response.status in (401, 403):
+            message = f"{self.label} refused the query ({response.status})."
+            raise ApfError(message, f"Put a bearer token that it accepts in {TOKEN_VARIABLE}.")
+        try:
+            answer = json.loads(body)
+            if answer["status"] == "success":
+                return answer
+            said = answer["error"]
+        except (ValueError, KeyError, TypeError):
+            said = "that is not a whole answer of a Prometheus query API. Check the URL."
+        raise ApfError(f"{self.label} answered {response.status}: {said}")
+
+
+def _variable(name: str) -> str:
+    value = os.environ.get(name, "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise ApfError(f"{name} holds characters that cannot go in a header")
+    return value
+
+
+def _rounds(result: Sequence[Any]) -> tuple[Round, ...]:
+    series: dict[tuple[float, Target], list[Series]] = defaultdict(list)
+    scraped: dict[tuple[float, Target], float] = {}
+    for each in result:
+        labels = each["metric"]
+        target = frozenset(pair for pair in labels.items() if pair[0] not in _SERIES_LABELS)
+        for point, value in each["values"]:
+            if labels.get(_SCRAPED) == "at":
+                scraped[point, target] = float(value)
+            else:
+                series[point, target].append((labels["__name__"], labels, float(value)))
+    _require_one_cluster({target for _, target in scraped})
+    rounds: dict[float, dict[str | None, Scrape]] = defaultdict(dict)
+    seen = set()
+    for (point, target), at in sorted(scraped.items(), key=lambda item: (item[0][0], item[1])):
+        # A point repeats the last scrape until there is a newer one.
+        if (target, at) not in seen:
+            seen.add((target, at))
+            scrape = fold(series[point, target], at)
+            # By start time where it is kept, so that a process that is scraped twice counts once.
+            scrape = replace(scrape, process=scrape.process or repr(sorted(target)))
+            rounds[point][scrape.process] = scrape
+    return tuple(tuple(scrapes.values()) for scrapes in rounds.values())
+
+
+def _require_one_cluster(targets: set[Target]) -> None:
+    """Other clusters, and aggregated servers such as metrics-server, export the same series."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for name, value in set().union(*targets):
+        if name == "job" or "cluster" in name:
+            values[name].add(value)
+    for name, found in sorted(values.items()):
+        if len(found) > 1:
+            raise ApfError(
+                f"the APF series have {len(found)} values of {name}: {', '.join(sorted(found)[:10])}.",
+                f"Pick one cluster's API servers with: --selector {name}=VALUE",
+            )

@@ -1,0 +1,107 @@
+"""One look at whichever replica a connection leads to: /metrics, the dumps, or the one that is allowed."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.scrapes import DISABLED, SERVER, Count, Gauge, Scope, Scrape
+from kubectl_apf.sources import debug_dumps
+from kubectl_apf.sources.client import Client
+from kubectl_apf.sources.connection_flags import ConnectionFlags
+from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, Response
+
+METRICS, DUMPS = "/metrics", f"{debug_dumps.DUMPS}/*"
+_LOST_WITHOUT = {METRICS: "Limits, waits and reasons", DUMPS: "Clients, queues and requests"}
+
+
+class Observer(Client):
+    """A client that never waits out a 429, which here is something to show, and knows its own requests."""
+
+    def __init__(self, flags: ConnectionFlags) -> None:
+        super().__init__(flags)
+        self.served: list[str] = []
+        """The schema UID of each request that took a seat, until the caller clears them."""
+        self.denied: dict[str, int] = {}
+        self._epoch = time.time() - time.monotonic()
+        self._dated = False
+
+    def request(self, *arguments: Any, **options: Any) -> Response:
+        options["retry"] = False
+        response = super().request(*arguments, **options)
+        if response.status != 429:
+            self.served.append(response.headers.get(SCHEMA_UID_HEADER, ""))
+        return response
+
+    def read(self, path: str) -> Response | None:
+        """None where it is forbidden or not served. It is then not asked for again."""
+        url = METRICS if path == METRICS else DUMPS
+        if url in self.denied:
+            return None
+        response = self.request("GET", path, headers={"Accept": "text/plain"})
+        if response.status in (403, 404) and "html" not in response.headers.get("Content-Type", ""):
+            self.denied[url] = response.status
+            return None
+        if not self._dated and (date := _date(response)):
+            self._epoch, self._dated = date - time.monotonic(), True
+        return response.checked()
+
+    def now(self) -> float:
+        """The server's time to within a second, on a clock that never jumps."""
+        return self._epoch + time.monotonic()
+
+    def requests(self) -> tuple[debug_dumps.RequestDump, str] | None:
+        """The request dump, and the UID of the schema that served it."""
+        response = self.read(f"{debug_dumps.REQUESTS_PATH}?includeRequestDetails=1")
+        if response is None:
+            return None
+        dump = debug_dumps.read_requests(response.body, _date(response) or self.now())
+        return dump, response.headers.get(SCHEMA_UID_HEADER, "")
+
+    def gaps(self) -> list[str]:
+        return [
+            f"{_LOST_WITHOUT[url]} are missing: "
+            + (
+                f"{url} is not served."
+                if status == 404
+                else f'they need "get" on the non-resource URL {url}.'
+            )
+            for url, status in self.denied.items()
+        ]
+
+    def nothing_to_read(self) -> ApfError:
+        if self.denied.get(DUMPS) == 404 and METRICS not in self.denied:
+            return ApfError(DISABLED)
+        what = "neither /metrics nor the APF dumps can" if METRICS in self.denied else "the APF dumps cannot"
+        return ApfError(f"{what} be read.", *self.gaps(), "docs/permissions.md has a role that grants it.")
+
+
+def _date(response: Response) -> float | None:
+    try:
+        return parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
+    except ValueError:
+        return None
+
+
+def only_levels(scrape: Scrape, live: Collection[str]) -> Scrape:
+    """A deleted level's gauges linger. Its counts are kept, since they may have grown before it went."""
+    return replace(
+        scrape, gauges={scope: each for scope, each in scrape.gauges.items() if scope.level in live}
+    )
+
+
+def without_own(scrape: Scrape, seat: Scope | None, served: Mapping[Scope, int]) -> Scrape:
+    """Free the seat that the scrape itself held, and record how many dispatches were this tool's."""
+    counts, gauges = dict(scrape.counts), dict(scrape.gauges)
+    own: Counter[Scope] = Counter()
+    for scope, number in served.items():
+        own.update({scope: number, Scope(scope.level): number})
+    for scope in own.keys() & counts.keys() - {SERVER}:
+        counts[scope] = {**counts[scope], (Count.OWN, ""): own[scope]}
+    for scope in {seat, Scope(seat.level)} & gauges.keys() if seat else ():
+        held = (Gauge.EXECUTING, Gauge.SEATS)
+        gauges[scope] = {gauge: max(value - (gauge in held), 0) for gauge, value in gauges[scope].items()}
+    return replace(scrape, counts=counts, gauges=gauges)
