@@ -14,6 +14,8 @@ class GlobalFlag(NamedTuple):
     help: str
     short: str = ""
     switch: bool = False
+    metavar: str = ""
+    """What completion offers as its value."""
 
 
 _NO_EFFECT = "Accepted, with no effect"
@@ -22,27 +24,33 @@ GLOBAL_FLAGS = {
     "--as-group": GlobalFlag("as_groups", "Group to impersonate; repeatable. In explain: that user's group"),
     "--as-uid": GlobalFlag("as_uid", "UID to impersonate"),
     "--cache-dir": GlobalFlag("", _NO_EFFECT),
-    "--certificate-authority": GlobalFlag("certificate_authority", "File with the server's CA certificate"),
-    "--client-certificate": GlobalFlag("client_certificate", "File with the client's certificate"),
-    "--client-key": GlobalFlag("client_key", "File with the client's key"),
-    "--cluster": GlobalFlag("cluster", "The kubeconfig cluster to use"),
-    "--context": GlobalFlag("context", "The kubeconfig context to use"),
+    "--certificate-authority": GlobalFlag(
+        "certificate_authority", "File with the server's CA certificate", metavar="FILE"
+    ),
+    "--client-certificate": GlobalFlag(
+        "client_certificate", "File with the client's certificate", metavar="FILE"
+    ),
+    "--client-key": GlobalFlag("client_key", "File with the client's key", metavar="FILE"),
+    "--cluster": GlobalFlag("cluster", "The kubeconfig cluster to use", metavar="CLUSTER"),
+    "--context": GlobalFlag("context", "The kubeconfig context to use", metavar="CONTEXT"),
     "--disable-compression": GlobalFlag("disable_compression", "Do not ask for gzip", switch=True),
     "--insecure-skip-tls-verify": GlobalFlag(
         "insecure_skip_tls_verify", "Do not check the server's certificate", switch=True
     ),
-    "--kubeconfig": GlobalFlag("kubeconfig", "The one kubeconfig file to use"),
+    "--kubeconfig": GlobalFlag("kubeconfig", "The one kubeconfig file to use", metavar="FILE"),
     "--kuberc": GlobalFlag("", _NO_EFFECT),
     "--log-flush-frequency": GlobalFlag("", _NO_EFFECT),
     "--match-server-version": GlobalFlag("", _NO_EFFECT, switch=True),
-    "--namespace": GlobalFlag("namespaces", "Namespace of the request in explain, create and isolate", "-n"),
+    "--namespace": GlobalFlag(
+        "namespaces", "Namespace of the request in explain, create and isolate", "-n", metavar="NAMESPACE"
+    ),
     "--profile": GlobalFlag("", _NO_EFFECT),
     "--profile-output": GlobalFlag("", _NO_EFFECT),
     "--request-timeout": GlobalFlag("request_timeout", "Time limit for each request; 30s when unset or 0"),
     "--server": GlobalFlag("server", "Address of the API server", "-s"),
     "--tls-server-name": GlobalFlag("tls_server_name", "Name to expect in the server's certificate"),
     "--token": GlobalFlag("token", "Bearer token"),
-    "--user": GlobalFlag("user", "The kubeconfig user to use"),
+    "--user": GlobalFlag("user", "The kubeconfig user to use", metavar="KUBECONFIG-USER"),
     "--v": GlobalFlag(
         "verbosity", "Trace requests on stderr, without credentials; 7 and 8 add headers", "-v"
     ),

@@ -43,6 +43,10 @@ def main() -> None:
 
 
 def run(arguments: Sequence[str]) -> int:
+    if list(arguments[:1]) == ["__complete"]:
+        from kubectl_apf.cli.completer import print_completions
+
+        return print_completions(arguments[1:])
     try:
         return _run(arguments)
     except KeyboardInterrupt:

@@ -75,7 +75,11 @@ def _listing(title: str, summaries: dict[str, str]) -> list[str]:
 def _entries(title: str, entries: Iterable[tuple[str, Any]]) -> list[str]:
     rows = []
     for name, parameter in entries:
-        sentences = [parameter.help or "", _one_of(parameter), _default(parameter)]
+        sentences = [
+            parameter.help or "",
+            _one_of(parameter) if parameter.metavar else "",
+            _default(parameter),
+        ]
         rows += [f"    {name}:", *_wrapped(" ".join(sentences), " " * 8), ""]
     return [f"{title}:", *rows] if rows else []
 
@@ -94,15 +98,13 @@ def _default(parameter: Any) -> str:
 
 
 def _placeholder(parameter: Any) -> str:
-    return str(parameter.metavar or parameter.name.upper().replace("_", "-"))
+    return str(
+        parameter.metavar or "|".join(choices_of(parameter)) or parameter.name.upper().replace("_", "-")
+    )
 
 
 def _operand(argument: Any) -> str:
-    text = (
-        _placeholder(argument)
-        if argument.metavar
-        else "|".join(choices_of(argument)) or _placeholder(argument)
-    )
+    text = _placeholder(argument)
     if argument.nargs != 1 and "..." not in text:
         text += "..."
     return text if argument.required or text.startswith("[") else f"[{text}]"
@@ -116,7 +118,7 @@ def _spelling(option: Any) -> str:
     names = ", ".join([*sorted(option.opts, key=len), *option.secondary_opts])
     if option.is_flag:
         return names
-    value = option.metavar or _long_name(option).rpartition("-")[2].upper()
+    value = _placeholder(option)
     return f"{names}[={value}]" if _long_name(option) in BARE_VALUES else f"{names}={value}"
 
 
@@ -128,7 +130,7 @@ def parser_complaint(error: Any, line: CommandLine) -> str:
         said = re.sub(r"^Got unexpected extra argument\S* \((.*)\)$", r"unexpected arguments: \1", said)
         return said[:1].lower() + said[1:]
     is_option = parameter.param_type_name == "option"
-    name = _long_name(parameter) if is_option else _placeholder(parameter)
+    name = _long_name(parameter) if is_option else parameter.metavar or parameter.name.upper()
     if not error.message:
         return f"{name} is required. {_one_of(parameter)}".strip()
     typed = [value or "" for flag, value in line.flags if flag in parameter.opts]
