@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _ROUNDS_KEPT = 4
 # Two scrapes, even at one a minute.
-_LOOKBACK_SECONDS, _LOOKBACK_STEPS = 150, 15
+_LOOKBACK_SECONDS, _LOOKBACK_STEPS = 150, 30
 
 
 class ClusterFeed:

@@ -15,6 +15,10 @@ LEVELS_PATH = f"{DUMPS}/dump_priority_levels"
 QUEUES_PATH = f"{DUMPS}/dump_queues"
 REQUESTS_PATH = f"{DUMPS}/dump_requests"
 
+# This tool's other reads, which may be waiting while the dump is taken.
+_SURVEYED = re.compile(
+    r"/version|/apis/flowcontrol\..*|/apis/coordination\.k8s\.io/v1/namespaces/kube-system/leases"
+)
 _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
 # For a row whose padding is no guide, because a tab or a line break in someone's path has moved it.
 _LOOSE_CELLS = {
@@ -92,7 +96,7 @@ def read_requests(body: bytes, now: float) -> RequestDump:
     own = max(asking, key=lambda each: each.started or 0, default=None)
     now = max([now, *(time for each in rows if (time := each.started or each.arrived) < now + 2)])
     return RequestDump(
-        tuple(_request(each, now) for each in rows if each is not own),
+        tuple(_request(each, now) for each in rows if not (own and _is_own(each, own))),
         Scope(own.row["PriorityLevelName"], own.row["FlowSchemaName"]) if own else None,
         "StartTime" in header,
     )
@@ -138,6 +142,11 @@ def _timed(row: dict[str, str]) -> _Timed | None:
         )
     except (KeyError, ValueError, OverflowError):
         return None
+
+
+def _is_own(timed: _Timed, dump: _Timed) -> bool:
+    same_user = timed.row["UserName"] == dump.row["UserName"] and timed.row["Verb"] in ("get", "list")
+    return timed is dump or (same_user and _SURVEYED.fullmatch(timed.row["APIPath"]) is not None)
 
 
 def _request(timed: _Timed, now: float) -> SeenRequest:

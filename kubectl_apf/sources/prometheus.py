@@ -27,6 +27,7 @@ TOKEN_VARIABLE = "KUBECTL_APF_PROMETHEUS_TOKEN"
 TENANT_VARIABLE = "KUBECTL_APF_PROMETHEUS_TENANT"
 MAX_ANSWER_BYTES = 256 * 1024 * 1024
 
+_LONGEST_SCRAPE_INTERVAL = 75
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _MATCHER = re.compile(
     r"""\s*(\w+)\s*(=~|!~|!=|=)\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,"'{}]*)\s*(?:,|$)"""
@@ -117,11 +118,10 @@ class Prometheus:
                 f"{self.label} has no {DISPATCHED}{{{','.join(self._matchers)}}} in that time.",
                 "Check --selector, and that the API servers are scraped with their APF series kept.",
             )
-        gaps = [
-            "Clients are missing: no metric names a user. Find them with: kubectl apf audit LOG",
-            *warnings,
-        ]
-        return Recording(rounds, self.label, max(map(len, rounds)), gaps=tuple(gaps))
+        gaps = ["Clients are missing: no metric names a user. Find them with: kubectl apf audit LOG"]
+        if (behind := end - max(scrape.at for scrape in rounds[-1])) > _LONGEST_SCRAPE_INTERVAL:
+            gaps.append(f"The last {behind:.0f} s are missing: Prometheus has no scrape from them.")
+        return Recording(rounds, self.label, max(map(len, rounds)), gaps=(*gaps, *warnings))
 
     def _ask(self, query: Mapping[str, str]) -> Any:
         request = urllib.request.Request(
@@ -174,16 +174,15 @@ def _rounds(result: Sequence[Any]) -> tuple[Round, ...]:
                 series[point, target].append((labels["__name__"], labels, float(value)))
     _require_one_cluster({target for _, target in scraped})
     rounds: dict[float, dict[str | None, Scrape]] = defaultdict(dict)
-    seen = set()
+    scrapes: dict[tuple[Target, float], Scrape] = {}
     for (point, target), at in sorted(scraped.items(), key=lambda item: (item[0][0], item[1])):
-        # A point repeats the last scrape until there is a newer one.
-        if (target, at) not in seen:
-            seen.add((target, at))
+        # A point repeats a target's last scrape until there is a newer one.
+        if (target, at) not in scrapes:
             scrape = fold(series[point, target], at)
             # By start time where it is kept, so that a process that is scraped twice counts once.
-            scrape = replace(scrape, process=scrape.process or repr(sorted(target)))
-            rounds[point][scrape.process] = scrape
-    return tuple(tuple(scrapes.values()) for scrapes in rounds.values())
+            scrapes[target, at] = replace(scrape, process=scrape.process or repr(sorted(target)))
+        rounds[point][scrapes[target, at].process] = scrapes[target, at]
+    return tuple(tuple(each.values()) for each in rounds.values())
 
 
 def _require_one_cluster(targets: set[Target]) -> None:

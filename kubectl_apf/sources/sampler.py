@@ -2,24 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from threading import Thread
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.scrapes import Gauge, Recording, Round, Scope, Scrape, SeenRequest
 from kubectl_apf.sources import debug_dumps
-from kubectl_apf.sources.background import start
 from kubectl_apf.sources.cluster import ClusterState, count_replicas, read_cluster, with_seats
 from kubectl_apf.sources.connection_flags import ConnectionFlags
 from kubectl_apf.sources.metrics import read_page
 from kubectl_apf.sources.replica import METRICS, Observer, only_levels, without_own
 from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, StatusError
 
-T = TypeVar("T")
-
-_SURVEY_SECONDS = 60
+_SURVEY_SECONDS, _SURVEY_PATIENCE = 60, 2
 # A scrape costs the server real work, so the search for replicas is bounded.
 _TRIES_PER_REPLICA, _MOST_TRIES = 3, 12
 _IDLE = dict.fromkeys((Gauge.EXECUTING, Gauge.WAITING, Gauge.SEATS), 0.0)
@@ -104,25 +102,25 @@ class Sampler:
         return tuple(found.values())
 
     def _survey(self) -> None:
-        """The objects and the replica count. Both are welcome, and neither is needed."""
-        self._survey_due = time.monotonic() + _SURVEY_SECONDS
-        replicas = start(lambda: self._optional(lambda: count_replicas(self.client)))
-        if state := self._optional(lambda: read_cluster(self.client, seats=False)):
-            self._state = state
-            self._scopes = {
-                each.uid: Scope(each.level, each.name) for each in state.configuration.active_schemas
-            }
-        self._replicas = replicas() or self._replicas
+        """The objects and the replica count are welcome and not needed. In an overload their reads may be
+        queued or refused where those of /metrics are exempt, so they are waited for only briefly."""
+        first, self._survey_due = not self._survey_due, time.monotonic() + _SURVEY_SECONDS
+        readers = [Thread(target=read, daemon=True) for read in (self._read_objects, self._count_replicas)]
+        for reader in readers:
+            reader.start()
+        deadline = time.monotonic() + min(_SURVEY_PATIENCE, self.client.timeout / 4)
+        for reader in readers if first else ():
+            reader.join(max(deadline - time.monotonic(), 0))
 
-    def _optional(self, read: Callable[[], T]) -> T | None:
-        try:
-            return read()
-        except StatusError as error:
-            if error.status == 429:
-                self._survey_due = 0
-            elif error.status not in (403, 404):
-                raise
-            return None
+    def _read_objects(self) -> None:
+        with suppress(ApfError):
+            self._state = read_cluster(self.client, seats=False)
+            schemas = self._state.configuration.active_schemas
+            self._scopes = {each.uid: Scope(each.level, each.name) for each in schemas}
+
+    def _count_replicas(self) -> None:
+        with suppress(ApfError):
+            self._replicas = count_replicas(self.client)
 
     def _scrape(self, found: Container[str | None], *, fresh: bool) -> Scrape:
         self._credit_served()
@@ -136,6 +134,14 @@ class Sampler:
         if first is None:
             raise self.client.nothing_to_read()
         scrape = (read_page if page else debug_dumps.read_levels)(first.body, self.client.now())
+        if (
+            page
+            and not scrape.enabled
+            and (SCHEMA_UID_HEADER in page.headers or b"apiserver_" not in page.body)
+        ):
+            raise ApfError(
+                "/metrics has no apiserver_flowcontrol series. Does a proxy answer it, or filter it?"
+            )
         if scrape.process is None and self._replicas == 1 and scrape.counts:
             # With no start time, a restart shows only as a broken connection or a count that falls.
             scrape = replace(scrape, process=f"sole {self._breaks}")
@@ -147,9 +153,10 @@ class Sampler:
             self._state = with_seats(self._state, page.body)
         scrape = self._with_dumps(scrape, from_metrics=page is not None)
         own: Counter[Scope] = Counter()
-        for uid in served.keys() & self._scopes.keys():
-            own[self._scopes[uid]] += served[uid]
-        scrape = without_own(scrape, self._scopes.get(first.headers.get(SCHEMA_UID_HEADER, "")), own)
+        scopes = self._scopes
+        for uid in served.keys() & scopes.keys():
+            own[scopes[uid]] += served[uid]
+        scrape = without_own(scrape, scopes.get(first.headers.get(SCHEMA_UID_HEADER, "")), own)
         if page is None and scrape.requests is not None and self._lists_executing:
             gauges = dict.fromkeys(scrape.gauges, _IDLE) | debug_dumps.request_gauges(scrape.requests)
             scrape = replace(scrape, gauges=gauges)
@@ -172,6 +179,6 @@ class Sampler:
     def _credit_served(self) -> Counter[str]:
         """Book this tool's latest requests to the process that the connection leads to."""
         served = self._served.setdefault(self._process, Counter())
-        served.update(self.client.served)
-        self.client.served.clear()
+        while self.client.served:
+            served[self.client.served.pop()] += 1
         return served

@@ -112,11 +112,16 @@ def test_users_are_gathered_from_every_replica(renewed, apf):
     first, second = renewed
     if first.release < 28:
         pytest.skip("executing requests are listed from 1.28")
-    with Load(first), Load(second), TcpProxy(first, second) as proxy:
-        with holding_seats(first, "alice", 2, ["unqueued"]), holding_seats(second, "alice", 1, ["unqueued"]):
-            wait_for_requests(first, "unqueued", executing=2)
-            wait_for_requests(second, "unqueued", executing=1)
-            result = apf("top", "users", "--level=unqueued", "-ojson", "--kubeconfig", proxy.kubeconfig)
+    with (
+        Load(first),
+        Load(second),
+        TcpProxy(first, second) as proxy,
+        holding_seats(first, "alice", 2, ["unqueued"]),
+        holding_seats(second, "alice", 1, ["unqueued"]),
+    ):
+        wait_for_requests(first, "unqueued", executing=2)
+        wait_for_requests(second, "unqueued", executing=1)
+        result = apf("top", "users", "--level=unqueued", "-ojson", "--kubeconfig", proxy.kubeconfig)
     assert [(each["name"], each["executing"]) for each in result.json()["users"]] == [("alice", 3)]
 
 
@@ -213,7 +218,7 @@ def test_prometheus_gives_top_its_rates(pair, prometheus, apf):
     source = ("--prometheus", prometheus, "-ojson")
     with Ticker(pair[0], 10) as slow, Ticker(pair[1], 30) as fast:
         began = time.time()
-        scraped_since(prometheus, began + 4)
+        scraped_since(prometheus, began + 5)
         recent = apf("check", *source, "--selector", '{job="apiserver"}', "--since=2500ms")
         now = apf("top", *source, "--selector=job=apiserver").json()
     assert recent.returncode == 0

@@ -1,5 +1,6 @@
 """`top` on a real server: its views, its permissions, and what it does when it is throttled itself."""
 
+import json
 import signal
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +12,7 @@ import yaml
 from kubectl_apf.flowcontrol.objects import Queuing
 from kubectl_apf.flowcontrol.sharding import deal_hand
 from tests.harness.load import Flow, Load, holding_seats
-from tests.harness.objects import level, put, rule, schema, settle, user
+from tests.harness.objects import level, put, restore, rule, schema, settle, snapshot, user
 from tests.harness.proxy import HttpProxy, Reply
 from tests.harness.server import Server, wait_until
 from tests.live.overload import DUMPS, by_name, on_terminal, small_level, wait_for_requests
@@ -227,6 +228,28 @@ def test_a_throttled_view_says_so_and_keeps_its_last_frame(server, apf):
         settle(server)
     assert (once.returncode, once.stdout) == (2, "")
     assert "throttling this tool" in once.stderr and "--preset inspector" in once.stderr
+
+
+@pytest.mark.parametrize("home", ["unqueued", "short"])
+def test_the_inspector_preset_keeps_check_working_in_a_full_level(server, apf, home):
+    """The reader's other requests are refused in one level, and queued in the other."""
+    objects = snapshot(server)
+    try:
+        put(server, schema("readers", home, 500, rule(user("operator"))))
+        created = apf(
+            "create", "flowschema", "inspector", "--preset=inspector", "--username=operator", "--yes"
+        )
+        assert created.returncode == 0, created.stderr
+        settle(server)
+        with holding_seats(server, "alice", 2, groups=(home,)):
+            wait_for_requests(server, home, executing=2)
+            result = server.apf("top", QUICK, "--context=operator", "--request-timeout=4s", "-ojson")
+    finally:
+        restore(server, objects)
+    report = json.loads(result.stdout)
+    assert "429" not in result.stderr
+    assert by_name(report["levels"])[home]["executing"] == 2
+    assert "operator" not in by_name(report["users"]) or server.release < 28
 
 
 @pytest.mark.parametrize(

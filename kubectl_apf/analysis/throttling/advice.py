@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -155,23 +156,41 @@ class Adviser:
         if self.configuration is None or level is None:
             text = f"{condition}, raise the level's shares with set-shares.{need}"
             yield Advice(text, self.command("explain", "prioritylevel", name))
-            return
-        others = total_shares(self.configuration) - level.shares
-        server = self.configuration.server_seats
-        if self.configuration.seats_source == "assumed":
-            wanted = None
-        # A step small enough to judge: never past half of the server, and at least one seat more.
-        target = min(wanted or 0, server // 2)
-        target = max(target, nominal_seats(server, level.shares, others + level.shares) + 1)
-        if max(target, pressure.limit or 0) > server // 2:
-            yield Advice(f"{condition}, add API server capacity: it holds over half the seats.{need}")
-            return
-        shares = (target - 1) * others // (server - target + 1) + 1
-        shares = shares if wanted else max(2 * level.shares, shares)
-        yield Advice(
-            f"{condition}, raise the level's shares. The other levels pay for it.{need}",
-            self.command("set-shares", name, shares),
+        elif shares := _raised_shares(level, wanted, pressure.limit, self.configuration):
+            text = f"{condition}, raise the level's shares, at the other levels' cost.{need}"
+            yield Advice(text, self.command("set-shares", name, shares))
+        else:
+            yield Advice(
+                f"{condition}, add API server capacity, as the other levels have little to give.{need}"
+            )
+
+
+def _raised_shares(
+    level: PriorityLevel, wanted: int | None, limit: int | None, configuration: Configuration
+) -> int | None:
+    """One step towards the seats wanted. It costs others a fifth at most, and starves no critical level."""
+    server, total = configuration.server_seats, total_shares(configuration)
+    known = configuration.seats_source != "assumed"
+    if known and 2 * (limit or 0) > server:
+        return None
+
+    def seats(shares: int, raised: int) -> int:
+        return nominal_seats(server, shares, total - level.shares + raised)
+
+    def starves(raised: int) -> bool:
+        critical = (configuration.levels.get(name) for name in CRITICAL_LEVELS if name != level.name)
+        return any(
+            2 * seats(each.shares, raised) <= seats(each.shares, level.shares)
+            for each in critical
+            if each and each.shares
         )
+
+    now = seats(level.shares, level.shares)
+    goal = max(wanted if known and wanted else 2 * now, now + 1)
+    steps = range(level.shares + 1, level.shares + total // 4 + 1)
+    steps = steps[: bisect_left(steps, True, key=starves)]
+    steps = steps[: bisect_left(steps, goal, key=lambda shares: seats(shares, shares)) + 1]
+    return steps[-1] if steps and seats(steps[-1], steps[-1]) > now else None
 
 
 def seats_wanted(pressure: Pressure) -> int | None:

@@ -86,7 +86,9 @@ def _by_process(rounds: Iterable[Round]) -> dict[str | None, list[Scrape]]:
     histories: dict[str | None, list[Scrape]] = {}
     for scrapes in rounds:
         for scrape in scrapes:
-            histories.setdefault(scrape.process, []).append(scrape)
+            history = histories.setdefault(scrape.process, [])
+            if not history or scrape.at > history[-1].at:
+                history.append(scrape)
     return histories
 
 

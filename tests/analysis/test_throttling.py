@@ -1,0 +1,147 @@
+"""Rates and verdicts from made-up scrapes. tests/live has each verdict on a real server."""
+
+import shlex
+from dataclasses import replace
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubectl_apf.analysis.throttling.advice import Adviser
+from kubectl_apf.analysis.throttling.comparison import SavedCheck, compare
+from kubectl_apf.analysis.throttling.diagnosis import diagnose
+from kubectl_apf.analysis.throttling.steps import whole_window
+from kubectl_apf.analysis.throttling.usage import level_usage, quantile
+from kubectl_apf.flowcontrol.scrapes import Count, Gauge, Recording, Scope, Scrape, SeenRequest
+from kubectl_apf.output.documents import to_data
+from kubectl_apf.sources.builtin import builtin_configuration
+
+LOW = "workload-low"
+STOCK = replace(builtin_configuration("builtin"), seats_source="server")
+
+
+def scrape(at, served=0, rejected=0, *, used=1.0, started=-100.0, requests=None, level=LOW, schema="sa"):
+    """`served`, `rejected` and `used` have held since the process started. The level has 50 seats."""
+    age = at - started
+    counts = {(Count.DISPATCHED, ""): served * age, (Count.REJECTED, "queue-full"): rejected * age}
+    timing = {(Count.NANOSECONDS, ""): age * 1e9, (Count.USED_NANOSECONDS, ""): used * age * 1e9}
+    return Scrape(
+        process=repr(started),
+        at=at,
+        started=started,
+        counts={Scope(level): counts | timing, Scope(level, schema): counts},
+        gauges={Scope(level): {Gauge.LIMIT: 50, Gauge.NOMINAL: 50}},
+        requests=requests,
+    )
+
+
+def request(user, verb="list", level=LOW):
+    return SeenRequest(level, "sa", user, verb, "/api/v1/pods", 1, True, 0.1, 0.1, 0)
+
+
+def steady(*arguments, **options):
+    return Recording(tuple((scrape(at, *arguments, **options),) for at in (0, 10)), "test")
+
+
+@given(st.lists(st.integers(1, 500), min_size=1, max_size=3), st.data())
+def test_no_order_of_replicas_and_restarts_gives_a_wrong_rate(rates, data):
+    """Each round reaches some replicas, and any may restart. The rate is always that of some of them."""
+    starts, rounds = [-1000.0 * (n + 1) for n in range(len(rates))], []
+    for at in range(0, 40, 5):
+        if data.draw(st.integers(0, 5)) == 0:
+            starts[data.draw(st.integers(0, len(rates) - 1))] = at - 1.5
+        rounds.append(
+            tuple(scrape(at, rate, started=start) for rate, start in zip(rates, starts, strict=True))
+        )
+    window = whole_window(Recording(tuple(rounds), "test"))
+    usage = level_usage(window, LOW)
+    assert window.coverage.covered <= len(rates) == (window.coverage.known or 1)
+    if window.lanes:
+        covered = window.coverage.covered
+        assert (
+            sum(sorted(rates)[:covered]) - 1e-3
+            <= usage.dispatched_per_second
+            <= sum(sorted(rates)[-covered:]) + 1e-3
+        )
+        if covered == len(rates):
+            assert usage.dispatched_per_second == pytest.approx(sum(rates))
+
+
+def test_scrapes_of_different_processes_give_no_verdict():
+    recording = Recording(((scrape(0, 10, 5),), (scrape(10, 10, 5, started=-9000.0),)), "test")
+    diagnosis = diagnose(recording, Adviser(None))
+    assert (diagnosis.throttled, diagnosis.verdict, diagnosis.levels[0].rejected) == (None, "unknown", None)
+    assert diagnosis.replicas.known == 2
+
+
+def test_a_count_that_falls_is_not_subtracted():
+    assert not whole_window(Recording(((scrape(0, 10),), (scrape(10, 1),)), "test")).lanes
+
+
+@pytest.mark.parametrize(
+    ("buckets", "share", "wait"),
+    [
+        ({}, 0.5, None),
+        ({"0": 9, "1": 10, "+Inf": 10}, 0.5, 0),
+        ({"0": 0, "1": 0, "2": 10, "+Inf": 10}, 0.5, 1.5),
+        ({"1": 1, "30": 1, "+Inf": 10}, 0.99, 30),
+    ],
+)
+def test_quantiles(buckets, share, wait):
+    assert quantile(buckets, share) == wait
+
+
+def test_one_full_replica_among_idle_ones_is_not_taken_for_bursts():
+    rounds = tuple(
+        (scrape(at, 100, 50), scrape(at, 1, used=0, started=-7.0), scrape(at, 1, used=0, started=-8.0))
+        for at in (0, 10)
+    )
+    (finding,) = diagnose(Recording(rounds, "test"), Adviser(STOCK)).findings
+    assert finding.cause == "saturated"
+    assert any("Only 1 of 3 replicas" in fact for fact in finding.evidence)
+
+
+def advice_for(user, level=LOW):
+    requests = (request(user, level=level),) * 9 + (request("ann", level=level),)
+    (finding,) = diagnose(steady(100, 100, requests=requests, level=level), Adviser(STOCK)).findings
+    return finding.advice
+
+
+def test_a_list_storm_is_named_and_a_strangers_name_stays_one_word():
+    first, isolate, _ = advice_for("-x; rm 'a' $(b)")
+    assert "list storm" in first.text
+    assert shlex.split(isolate.command)[2:4] == ["isolate", "--username=-x; rm 'a' $(b)"]
+
+
+@pytest.mark.parametrize(("user", "level"), [("system:kube-scheduler", "workload-high"), ("agent", "system")])
+def test_the_control_plane_is_never_fenced_in(user, level):
+    assert not any("isolate" in (each.command or "") for each in advice_for(user, level))
+
+
+def test_shares_are_raised_by_a_bounded_step():
+    # Twice the 50 seats, with headroom, is 120 of 600. That takes 56 shares, within a quarter of the 245.
+    assert advice_for("eve", "global-default")[-1].command == "kubectl apf set-shares global-default 56"
+    flood = steady(100, 5000, requests=(request("eve", level="global-default"),), level="global-default")
+    assert diagnose(flood, Adviser(STOCK)).findings[0].advice[-1].command.endswith(" 81")
+
+
+def saved(*recordings):
+    """One check of several levels."""
+    rounds = []
+    for scrapes in zip(*(each.rounds for each in recordings), strict=True):
+        parts = [scrape for (scrape,) in scrapes]
+        counts = {scope: each for part in parts for scope, each in part.counts.items()}
+        gauges = {scope: each for part in parts for scope, each in part.gauges.items()}
+        rounds.append((replace(parts[0], counts=counts, gauges=gauges),))
+    return msgspec.convert(to_data(diagnose(Recording(tuple(rounds), "test"), Adviser(None))), SavedCheck)
+
+
+def test_traffic_that_moved_is_comparable_and_traffic_that_stopped_is_not():
+    nodes = steady(5000, level="system", schema="nodes")
+    before = saved(nodes, steady(60, 60))
+    moved = saved(nodes, steady(20), steady(50, 50, level="own", schema="own"))
+    assert compare(before, moved).comparable
+    assert (
+        compare(before, saved(nodes, steady(20))).caveats[0].startswith("The load itself went from 120 to 20")
+    )
