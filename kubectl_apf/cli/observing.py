@@ -97,8 +97,10 @@ def record(
     glimpses: list[tuple[SeenRequest, ...]] = []
     steps = min(max(int(window / _SHORTEST_STEP), 1), _MOST_STEPS)
     between = min(max(round(2 * window / steps), 1), _MOST_GLIMPSES // steps) if glimpse else 1
-    began, ticks = time.monotonic(), steps * between
-    quiet_until = began + retry_after(sampler.refusal)
+    # The window runs from the first scrape, and not from the end of the reads that followed it.
+    began = time.monotonic() - (sampler.client.now() - max(scrape.at for scrape in rounds[0]))
+    ticks = steps * between
+    quiet_until = time.monotonic() + retry_after(sampler.refusal)
     for tick in range(1, ticks + 1):
         time.sleep(max(began + window * tick / ticks - time.monotonic(), 0))
         advance(window / ticks)

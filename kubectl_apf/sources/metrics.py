@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.scrapes import SERVER, Count, Gauge, Scope, Scrape
@@ -52,15 +53,25 @@ _WANTED = re.compile(rf"\n((?:{'|'.join(_STARTS)})[^\n]*)".encode())
 
 
 def read_page(page: bytes, at: float) -> Scrape:
-    from prometheus_client.parser import text_string_to_metric_families
-
     # The parser takes half a second over a whole page, of which one line in fifty matters.
-    text = b"\n".join(_WANTED.findall(b"\n" + page)).decode(errors="replace")
     try:
-        families = list(text_string_to_metric_families(text))
+        return fold(map(_series, _WANTED.findall(b"\n" + page)), at)
     except (ValueError, IndexError) as error:
         raise ApfError(f"/metrics is not in Prometheus's text format: {error}") from None
-    return fold(((each.name, each.labels, each.value) for family in families for each in family.samples), at)
+
+
+def _series(line: bytes) -> Series:
+    end = line.rfind(b"}") + 1 or line.index(b" ")
+    return *_name_and_labels(line[:end]), float(line[end:].split()[0])
+
+
+@lru_cache(maxsize=1 << 15)
+def _name_and_labels(text: bytes) -> tuple[str, Mapping[str, str]]:
+    """Only the values change from one scrape to the next, so each series is parsed once."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    (family,) = text_string_to_metric_families(f"{text.decode()} 0")
+    return family.samples[0].name, family.samples[0].labels
 
 
 def fold(series: Iterable[Series], at: float) -> Scrape:

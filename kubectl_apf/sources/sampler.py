@@ -37,7 +37,7 @@ class Sampler:
         """A 429 that cost the last round some of its reads. No more are sent in that round."""
         self._state: ClusterState | None = None
         self._replicas: int | None = None
-        self._survey_due = 0.0
+        self._survey_due = self._listed_at = 0.0
         self._lists_executing = True
         self._scopes: dict[str, Scope] = {}
         self._known: set[str | None] = set()
@@ -115,6 +115,7 @@ class Sampler:
     def _read_objects(self) -> None:
         with suppress(ApfError):
             self._state = read_cluster(self.client, seats=False)
+            self._listed_at = time.monotonic()
             schemas = self._state.configuration.active_schemas
             self._scopes = {each.uid: Scope(each.level, each.name) for each in schemas}
 
@@ -166,7 +167,8 @@ class Sampler:
         live = set(self.configuration.active_levels) if self.configuration and from_metrics else None
         try:
             scrape = replace(scrape, requests=self.glimpse())
-            if from_metrics and (levels := self.client.read(debug_dumps.LEVELS_PATH)):
+            just_listed = live and time.monotonic() < self._listed_at + _SURVEY_PATIENCE
+            if from_metrics and not just_listed and (levels := self.client.read(debug_dumps.LEVELS_PATH)):
                 live = {scope.level for scope in debug_dumps.read_levels(levels.body, scrape.at).gauges}
             if self._queues and (queues := self.client.read(debug_dumps.QUEUES_PATH)):
                 scrape = replace(scrape, queues=debug_dumps.read_queues(queues.body))

@@ -44,7 +44,7 @@ def check_around(apf, server, work, window="300ms"):
         done = []
 
         def gate(exchange):
-            if exchange.path.endswith("dump_priority_levels") and not done:
+            if "dump_requests" in exchange.path and not done:
                 done.append(pool.submit(work))
             elif exchange.path == "/metrics" and done:
                 done[0].result()

@@ -1,0 +1,40 @@
+"""Draw docs/top.svg: the live view's own frame, on the playground's server under its overload.
+
+python -m scripts.picture_top
+"""
+
+import io
+import re
+import time
+from pathlib import Path
+
+from rich.console import Console
+from rich.terminal_theme import MONOKAI
+
+from kubectl_apf.cli.top_feeds import ClusterFeed
+from kubectl_apf.cli.top_live import Monitor
+from kubectl_apf.output.throttling.screen import as_text
+from kubectl_apf.output.throttling.tables import View
+from kubectl_apf.sources.connection_flags import ConnectionFlags
+from scripts.playground import playground
+
+PICTURE = Path(__file__).parents[1] / "docs" / "top.svg"
+WIDTH, HEIGHT, INTERVAL, FRAMES = 100, 21, 2, 8
+
+
+def draw(server):
+    feed = ClusterFeed(ConnectionFlags(kubeconfig=str(server.kubeconfig)), View.LEVELS, None)
+    monitor = Monitor(View.LEVELS, INTERVAL)
+    for _ in range(FRAMES):
+        time.sleep(INTERVAL)
+        monitor.succeeded(feed.next(), None, time.monotonic())
+    console = Console(file=io.StringIO(), record=True, width=WIDTH, force_terminal=True)
+    console.print(as_text(monitor.lines((), WIDTH, HEIGHT)))
+    picture = console.export_svg(title="kubectl apf top", theme=MONOKAI, unique_id="top")
+    # rich links a font on a third party's site, which a picture in the docs should not fetch.
+    return re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+
+
+if __name__ == "__main__":
+    with playground(minutes=2) as running:
+        PICTURE.write_text(draw(running))
