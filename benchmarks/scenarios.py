@@ -1,0 +1,98 @@
+"""The loads and changes that benchmarks/recorder.py runs on real servers."""
+
+from typing import NamedTuple
+
+from tests.harness.load import Flow
+from tests.harness.objects import account, level, rule, schema, user
+
+EXPORTER = "system:serviceaccount:batch:exporter"
+INDEXER = "system:serviceaccount:batch:indexer"
+OPERATOR = "system:serviceaccount:apps:operator"
+
+
+class Scenario(NamedTuple):
+    about: str
+    flows: list[Flow]
+    before: list[dict]
+    change: list[dict]
+    version: str = "1.34.3"
+    seconds: float = 40
+    seats: int = 40
+    replicas: int = 1
+    """Each gets all of the flows, from a seed of its own."""
+
+
+def fixed(name, shares, queuing):
+    return level(name, shares, queuing, borrowingLimitPercent=0)
+
+
+def route(name, to, precedence, account_name=None):
+    return schema(name, to, precedence, rule(account("batch", account_name or name)))
+
+
+def varied(who, **fields):
+    return Flow(who, varied=True, **fields)
+
+
+_EXPORTER = route("exporter", "batch", 500)
+_SPLIT = Scenario(
+    "1.2 s and 60 ms clients split into two levels",
+    [varied(EXPORTER, rate=6, hold=1.2, timeout="12s"), varied(INDEXER, rate=25, hold=0.06, timeout="12s")],
+    [
+        fixed("batch", 35, (16, 2, 5)),
+        route("slow", "batch", 500, "exporter"),
+        route("fast", "batch", 501, "indexer"),
+    ],
+    [fixed("batch", 50, (16, 2, 5)), fixed("quick", 15, (16, 2, 5)), route("fast", "quick", 501, "indexer")],
+)
+
+SCENARIOS = {
+    "lending": Scenario(
+        "a capped level may borrow",
+        [
+            varied(EXPORTER, rate=22, hold=0.7, timeout="12s"),
+            varied(OPERATOR, rate=18, hold=0.8, timeout="12s"),
+        ],
+        [fixed("batch", 30, (16, 4, 10)), _EXPORTER],
+        [level("batch", 30, (16, 4, 10))],
+        seconds=60,
+    ),
+    "reject": Scenario(
+        "a Reject level, shares 20 to 50",
+        [varied(EXPORTER, rate=20, hold=0.3)],
+        [fixed("batch", 20, None), _EXPORTER],
+        [fixed("batch", 50, None)],
+    ),
+    "retries": Scenario(
+        "a client that retries, shares 20 to 40",
+        [varied(EXPORTER, rate=16, hold=0.4, retries=3)],
+        [fixed("batch", 20, (16, 2, 5)), _EXPORTER],
+        [fixed("batch", 40, (16, 2, 5))],
+    ),
+    "split": _SPLIT,
+    "split-annotated": _SPLIT._replace(about="the same with latency annotations", version="1.33.4"),
+    "workers": Scenario(
+        "30 closed-loop workers, shares 20 to 50",
+        [varied(EXPORTER, workers=30, hold=0.3, pause=0.5)],
+        [fixed("batch", 20, (16, 2, 8)), _EXPORTER],
+        [fixed("batch", 50, (16, 2, 8))],
+    ),
+    "one-queue": Scenario(
+        "one queue becomes 32",
+        [Flow("alice", rate=20, hold=0.3), Flow("bob", rate=3, hold=0.2)],
+        [
+            level("people", 25, (1, 1, 20)),
+            schema("alice", "people", 500, rule(user("alice"))),
+            schema("bob", "people", 501, rule(user("bob"))),
+        ],
+        [level("people", 25, (32, 2, 10))],
+        version="1.25.3",
+    ),
+    "replicas": Scenario(
+        "two API servers, shares 20 to 35",
+        [varied(EXPORTER, rate=14, hold=0.4)],
+        [fixed("batch", 20, (16, 2, 5)), _EXPORTER],
+        [fixed("batch", 35, (16, 2, 5))],
+        replicas=2,
+    ),
+}

@@ -1,0 +1,94 @@
+"""Whether a change meets the target, and what it costs the others."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from kubectl_apf.analysis.diff import compare
+from kubectl_apf.analysis.edits.guards import guards
+from kubectl_apf.analysis.recommend.ladders import Ladder
+from kubectl_apf.analysis.recommend.proposals import Proposal
+from kubectl_apf.analysis.simulation.figures import counts, figures
+from kubectl_apf.analysis.simulation.model import Model, kinds_by
+from kubectl_apf.analysis.simulation.queueset import Tally
+from kubectl_apf.analysis.simulation.replay import Stage, Trial
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
+
+_HARM_REPLAYS = 3
+_HARM_POINTS = 1.0
+
+
+class Judge:
+    def __init__(
+        self, model: Model, scale: float, most_percent: float, unsupported: Mapping[str, str]
+    ) -> None:
+        self._model, self._scale, self._most, self._unsupported = model, scale, most_percent, unsupported
+        # The trials that have failed a change go first, since they are likely to fail the next.
+        self._hard: list[Trial] = [max(model.central, key=lambda trial: trial.stretch)]
+        self._baseline = self._sample(model.stage(model.old.configuration, scale))
+
+    def misses(self, tally: Tally, kinds: Sequence[int]) -> bool:
+        found = counts(tally, kinds)
+        return 100 * found.rejected > self._most * found.requests
+
+    def troubled(self, kinds: Sequence[int]) -> bool:
+        tallies = [self._model.observed] if self._scale == 1 else self._baseline
+        return any(self.misses(tally, kinds) for tally in tallies)
+
+    def lowest(self, ladder: Ladder, goal: Sequence[Sequence[int]]) -> Proposal | None:
+        """The first rung at which every group of `goal` meets the target in every trial."""
+
+        @cache
+        def build(rung: int) -> Proposal | None:
+            try:
+                return ladder.build(ladder.rungs[rung])
+            except ApfError:
+                return None
+
+        def promising(rung: int) -> bool:
+            return (proposal := build(rung)) is None or self.meets(proposal, goal, thorough=False)
+
+        rung = -1
+        while (rung := bisect_left(range(len(ladder.rungs)), True, rung + 1, key=promising)) < len(
+            ladder.rungs
+        ):
+            if (proposal := build(rung)) is None:
+                return None
+            if self.meets(proposal, goal, thorough=True):
+                return None if _trips_a_guard(proposal) else proposal
+        return None
+
+    def meets(self, proposal: Proposal, goal: Sequence[Sequence[int]], *, thorough: bool) -> bool:
+        """With a seat of headroom: the levels that serve the goal run one seat short."""
+        stage = self._model.stage(proposal.after, self._scale)
+        short = frozenset(stage.routing.level[kind] for kinds in goal for kind in kinds)
+        trials = self._model.trials(stage.routing, self._unsupported).all
+        hard = [trial for trial in self._hard if trial in trials]
+        for trial in dict.fromkeys(hard + trials) if thorough else hard:
+            tally = self._model.replay(stage, trial, short)
+            if any(self.misses(tally, kinds) for kinds in goal):
+                self._hard = list(dict.fromkeys([trial, *self._hard]))
+                return False
+        return True
+
+    def harm(self, proposal: Proposal) -> float | None:
+        """How many more requests of other schemas are rejected. None if a critical level would suffer."""
+        old, after = self._model.old, self._sample(self._model.stage(proposal.after, self._scale))
+        harm = 0.0
+        for kinds in kinds_by(old.schema).values():
+            was, now = (figures(tallies, (), kinds) for tallies in (self._baseline, after))
+            before, percent = was.rejected_percent.mean or 0, now.rejected_percent.mean or 0
+            if percent > max(self._most, before + min(before, _HARM_POINTS)):
+                if old.level[kinds[0]] in CRITICAL_LEVELS:
+                    return None
+                harm += (percent - before) * now.requests / 100
+        return harm
+
+    def _sample(self, stage: Stage) -> list[Tally]:
+        return [self._model.replay(stage, trial) for trial in self._model.central[:_HARM_REPLAYS]]
+
+
+def _trips_a_guard(proposal: Proposal) -> bool:
+    plans = [proposal.plan, *(step.plan for step in proposal.steps if len(proposal.steps) > 1)]
+    return any(guards(plan, compare(plan.before, plan.after), live=False) for plan in plans)

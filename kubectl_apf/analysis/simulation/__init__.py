@@ -1,0 +1,1 @@
+"""Audit logs replayed through a model of the API server. docs/simulation.md gives the method."""

@@ -1,0 +1,172 @@
+"""What a log says about its traffic, and the trials that cover what it leaves open."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from kubectl_apf.analysis.simulation.durations import blurred, sweeps_for, unblur
+from kubectl_apf.analysis.simulation.loops import find_loops
+from kubectl_apf.analysis.simulation.queueset import Tally
+from kubectl_apf.analysis.simulation.reading import Reader
+from kubectl_apf.analysis.simulation.replay import Stage, Trial, Workload
+from kubectl_apf.analysis.simulation.retries import find_retries
+from kubectl_apf.analysis.simulation.routing import Routing, reroute, route
+from kubectl_apf.analysis.simulation.trace import MOST_REQUESTS, UNKNOWN, Trace, too_many
+from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.borrowing import PERIOD
+from kubectl_apf.flowcontrol.configuration import Configuration
+
+# Chance evens out in a long log, so it gets fewer replays.
+_REPLAY_BUDGET = 500_000
+_FEWEST_REPLAYS, _MOST_REPLAYS = 3, 20
+# Two real runs of one load differ as much as if durations were this far apart.
+_DRIFT = 0.03
+_BLUR = 0.2
+_SWEEPS_TO_SEPARATE = 25
+_NOTABLE = 0.05
+
+
+class Trials(NamedTuple):
+    """The trials for one configuration."""
+
+    central: Sequence[Trial]
+    """They give the mean."""
+    closed: Sequence[Trial]
+    """With the closed loops sending as fast as they are answered."""
+    doubtful: Sequence[Trial]
+    """Other readings of the log. They only widen the range."""
+
+    @property
+    def all(self) -> list[Trial]:
+        return [*self.central, *self.closed, *self.doubtful]
+
+
+class Model:
+    def __init__(
+        self,
+        trace: Trace,
+        configuration: Configuration,
+        replicas: int | None = None,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> None:
+        """`advance` is told of each pass over the log."""
+        if replicas and 1 < trace.servers != replicas:
+            raise UsageError(
+                f"--replicas is {replicas}, but the logs overlap in time as those of {trace.servers} servers do.",
+                "Give every server's log without --replicas, or join the logs into one file.",
+            )
+        self.trace, self.advance = trace, advance
+        self.servers = replicas or trace.servers
+        self.old = route(trace.kinds, configuration)
+        self._stage = Stage(self.old)
+        first, *self._others = Reader(trace, self.old, self.servers, advance).readings()
+        self.retries = find_retries(trace, self.old, first.server)
+        self._first = self.workload = Workload(trace, self.old, first, self.retries)
+        self.blurred = blurred(trace, first)
+        if any(self.blurred):
+            tally = self.replay(self._stage, Trial(self._first, 0, first.assumptions.phases))
+            reading = unblur(trace, self.old, first, tally, sweeps_for(sum(self.blurred)))
+            self.workload = Workload(trace, self.old, reading, self.retries)
+        self.loops = find_loops(trace, self.retries, self.workload.reading.started)
+        self._count = max(_FEWEST_REPLAYS, min(_MOST_REPLAYS, _REPLAY_BUDGET // len(trace)))
+        self._fits: dict[Trial, Tally] = {}
+
+    def stage(self, configuration: Configuration, scale: float = 1.0) -> Stage:
+        if len(self.trace) * scale > MOST_REQUESTS:
+            raise too_many(f"--scale {scale:g} makes")
+        if configuration is not self.old.configuration:
+            return Stage(reroute(self.trace.kinds, self.old, configuration), scale)
+        return self._stage if scale == 1 else Stage(self.old, scale)
+
+    def replay(self, stage: Stage, trial: Trial, short: frozenset[str] = frozenset()) -> Tally:
+        self.advance(1)
+        return stage.replay(trial, short)
+
+    def fit(self, trials: Iterable[Trial]) -> list[Tally]:
+        """Replays under the configuration that the log was recorded under."""
+        trials = list(trials)
+        self._fits |= {each: self.replay(self._stage, each) for each in trials if each not in self._fits}
+        return [self._fits[trial] for trial in trials]
+
+    @cached_property
+    def observed(self) -> Tally:
+        trace, count = self.trace, len(self.trace.kinds)
+        tally = Tally([0] * count, [0] * count, [0.0] * count, {})
+        rows = zip(trace.kind, trace.rejected, trace.arrived, self.workload.reading.started, strict=True)
+        for kind, rejected, arrived, started in rows:
+            (tally.rejected if rejected else tally.served)[kind] += 1
+            if started != UNKNOWN:
+                tally.waited[kind] += started - arrived
+        return tally
+
+    @cached_property
+    def central(self) -> list[Trial]:
+        return self._spread(self.workload, self._count)
+
+    def trials(self, new: Routing, unsupported: Iterable[str] = ()) -> Trials:
+        doubtful = list(self._doubtful)
+        if self.splits(new):
+            base = self.central[0]
+            doubtful += [base._replace(stretch=1 + _BLUR), base._replace(stretch=1 - _BLUR)]
+            doubtful.append(base._replace(workload=self._first))
+        if greedy := frozenset(unsupported):
+            doubtful.append(self.central[0]._replace(greedy=greedy))
+        return Trials(self.central, self._closed, doubtful)
+
+    def splits(self, new: Routing) -> set[str]:
+        """The old levels in which jobs waited together, for times that were not logged, and are now parted."""
+        destinations: dict[str, Counter[str]] = defaultdict(Counter)
+        served: Counter[str] = Counter()
+        for kind, (source, destination) in enumerate(zip(self.old.level, new.level, strict=True)):
+            destinations[source][destination] += self.blurred[kind]
+            served[source] += self.observed.served[kind]
+        return {
+            source
+            for source, counts in destinations.items()
+            if len(+counts) > 1 and counts.total() > _NOTABLE * served[source] and not self._annotated
+        }
+
+    @property
+    def separates_jobs(self) -> bool:
+        """Whether there was time to tell each job's durations from those of its neighbours."""
+        return sweeps_for(sum(self.blurred) or 1) >= _SWEEPS_TO_SEPARATE
+
+    @cached_property
+    def _annotated(self) -> bool:
+        return max(self.trace.waited) != UNKNOWN
+
+    @cached_property
+    def _closed(self) -> list[Trial]:
+        if not self.loops:
+            return []
+        workload = Workload(self.trace, self.old, self.workload.reading, self.retries, self.loops)
+        return self._spread(workload, self._count // 2)
+
+    @cached_property
+    def _doubtful(self) -> list[Trial]:
+        trials = [
+            Trial(Workload(self.trace, self.old, each, self.retries), 0, each.assumptions.phases)
+            for each in self._others
+        ]
+        if self.workload.reading.timed:
+            # The next overload will meet the ten-second adjustments at another moment.
+            trials += self._spread(self.workload, self._count // 4, any_phase=True)
+        return trials
+
+    def _spread(self, workload: Workload, count: int, *, any_phase: bool = False) -> list[Trial]:
+        trials = []
+        for seed in range(count):
+            phases = workload.reading.assumptions.phases
+            if any_phase or not workload.reading.timed:
+                phases = tuple((phase + PERIOD * (seed + 0.5) / count) % PERIOD for phase in phases)
+            drift = _DRIFT * (seed % 3 - 1) if seed < count - count % 3 else 0
+            trials.append(Trial(workload, seed, phases, 1 + drift))
+        return trials
+
+
+def kinds_by(names: Sequence[str]) -> Mapping[str, Sequence[int]]:
+    groups = defaultdict(list)
+    for kind, name in enumerate(names):
+        groups[name].append(kind)
+    return groups

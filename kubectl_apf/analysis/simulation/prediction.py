@@ -1,0 +1,193 @@
+"""Observed, fitted and predicted, for each schema and level."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.analysis.simulation.figures import Counts, Figures, Range, counts, figures
+from kubectl_apf.analysis.simulation.model import Model, kinds_by
+from kubectl_apf.analysis.simulation.replay import Stage
+from kubectl_apf.analysis.simulation.support import unsupported_levels
+from kubectl_apf.analysis.simulation.trace import pick
+from kubectl_apf.flowcontrol.configuration import SeatsSource
+
+Effect = Literal["gains", "pays", "same", "unknown"]
+
+_TOO_LONG = (
+    "holds clients whose waits were not logged, and the log is too long to work out each one's. "
+    "Shorten it with --since and --until"
+)
+# Differences smaller than these are within what chance does.
+_LOOP_POINTS, _EFFECT_POINTS, _WAIT_SECONDS, _WAIT_SHARE = 3.0, 0.5, 0.05, 0.25
+
+
+@dataclass(frozen=True)
+class Row:
+    """The requests that the new configuration sends to one schema or level, wherever they went before."""
+
+    name: str
+    priority_level: str
+    requests: float
+    rejected: float | None
+    observed: Counts
+    fit: Figures
+    predicted: Figures | None
+    effect: Effect
+    moved_from: tuple[str, ...]
+    reason: str | None
+    """Why `rejected` is None."""
+
+
+@dataclass(frozen=True)
+class Prediction:
+    requests: int
+    since: str
+    seconds: float
+    server_seats: int
+    seats_source: SeatsSource
+    new_server_seats: int
+    replicas: int
+    scale: float
+    replays: int
+    changed: bool
+    flow_schemas: tuple[Row, ...]
+    priority_levels: tuple[Row, ...]
+    notes: tuple[str, ...]
+
+
+class _Comparison:
+    def __init__(self, model: Model, stage: Stage) -> None:
+        self.model, self.new = model, stage.routing
+        self.changed = stage is not model.stage(model.old.configuration)
+        unsupported = unsupported_levels(model)
+        self.withheld = self._by_new_level(unsupported)
+        self.trials = model.trials(self.new, self.withheld.keys() | unsupported.keys())
+        self.fit = model.fit(self.trials.all)
+        self.after = [model.replay(stage, trial) for trial in self.trials.all] if self.changed else self.fit
+        self.splits = model.splits(self.new)
+        self.blurred = self._by_new_level(
+            {name: f"level {name} {_TOO_LONG}" for name in self.splits if not model.separates_jobs}
+        )
+
+    def _by_new_level(self, reasons: Mapping[str, str]) -> dict[str, str]:
+        pairs = zip(self.model.old.level, self.new.level, strict=True)
+        return {new: reasons[old] for old, new in sorted(set(pairs)) if old in reasons}
+
+    def rows(self, before: Sequence[str], after: Sequence[str]) -> tuple[Row, ...]:
+        rows = [
+            self._row(name, kinds, tuple(sorted(set(pick(before, kinds)) - {name})))
+            for name, kinds in kinds_by(after).items()
+        ]
+        rows.sort(
+            key=lambda row: (-max(row.observed.rejected, row.rejected or 0), -row.observed.requests, row.name)
+        )
+        return tuple(rows)
+
+    def _row(self, name: str, kinds: Sequence[int], moved_from: tuple[str, ...]) -> Row:
+        central, level = len(self.trials.central), self.new.level[kinds[0]]
+        observed = counts(self.model.observed, kinds)
+        fit, predicted = (figures(each[:central], each[central:], kinds) for each in (self.fit, self.after))
+        if reason := self.withheld.get(level):
+            return Row(
+                name, level, observed.requests, None, observed, fit, None, "unknown", moved_from, reason
+            )
+        if reason := self.blurred.get(level) or self._loop_doubt(kinds, predicted):
+            predicted = predicted.without_means()
+        effect = _effect(fit, predicted)
+        return Row(
+            name,
+            level,
+            predicted.requests,
+            predicted.rejected,
+            observed,
+            fit,
+            predicted,
+            effect,
+            moved_from,
+            reason,
+        )
+
+    def _loop_doubt(self, kinds: Sequence[int], predicted: Figures) -> str | None:
+        if not (self.changed and self.trials.closed):
+            return None
+        closed = figures(self.after[len(self.trials.central) :][: len(self.trials.closed)], (), kinds)
+        if not any(_shifts(predicted, closed, _LOOP_POINTS)):
+            return None
+        loops = sorted(self.model.loops, key=lambda loop: -sum(shift.workers for shift in loop.shifts))
+        return (
+            f"{listed([loop.user for loop in loops])} sent each request when the last was answered, so the change also "
+            "changes how much is sent. The range runs from the logged requests to workers that never run out of work"
+        )
+
+
+def _shifts(before: Figures, after: Figures, points: float) -> tuple[int, int]:
+    """The direction, if any, in which rejections and waits move."""
+
+    def direction(old: Range, new: Range, least: float) -> int:
+        low, high = (new.low, new.high) if new.mean is None else (new.mean, new.mean)
+        return (low - (old.mean or 0) > least) - ((old.mean or 0) - high > least)
+
+    wait = max(_WAIT_SECONDS, _WAIT_SHARE * (before.mean_wait_seconds.mean or 0))
+    return (
+        direction(before.rejected_percent, after.rejected_percent, points),
+        direction(before.mean_wait_seconds, after.mean_wait_seconds, wait),
+    )
+
+
+def _effect(fit: Figures, predicted: Figures) -> Effect:
+    # Where there were few 429s, even a fraction of a point is news.
+    rejections, waits = _shifts(
+        fit, predicted, min(_EFFECT_POINTS, (fit.rejected_percent.mean or 0) / 2 + 0.01)
+    )
+    if direction := rejections or waits:
+        return "pays" if direction > 0 else "gains"
+    return "unknown" if predicted.rejected is None else "same"
+
+
+def _notes(model: Model, splits: set[str]) -> list[str]:
+    assumptions, notes = model.workload.reading.assumptions, []
+    if model.retries.repeat_of:
+        notes.append(
+            f"{len(model.retries.repeat_of):,} logged requests were retries, by {listed(sorted(model.retries.limits))}. "
+            "Each replay makes its own, so the number of requests changes with the 429s."
+        )
+    if splits:
+        notes.append(
+            f"The change parts clients that queued together in {listed(sorted(splits))}, and the log has no "
+            "apf-queue-wait annotations. Each client's cost is inferred, so the ranges are wider."
+        )
+    if assumptions.list_seats > 1:
+        notes.append(
+            f"The log fits best if slow LISTs took up to {assumptions.list_seats} seats each, as replayed."
+        )
+    if assumptions.balance != "logs":
+        notes.append(
+            f"The log does not say which server answered. It fits best if {assumptions.balance} were spread evenly. "
+            "One log for each server gives a surer answer."
+        )
+    if model.trace.without_groups:
+        notes.append(
+            f"{model.trace.without_groups:,} requests were logged without groups, so their schemas are a guess."
+        )
+    return notes
+
+
+def predict(model: Model, stage: Stage) -> Prediction:
+    comparison, trace, old, new = _Comparison(model, stage), model.trace, model.old, stage.routing
+    return Prediction(
+        requests=len(trace),
+        since=datetime.fromtimestamp(trace.origin, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        seconds=round(trace.arrived[-1] - trace.arrived[0], 3),
+        server_seats=old.configuration.server_seats,
+        seats_source=old.configuration.seats_source,
+        new_server_seats=new.configuration.server_seats,
+        replicas=model.servers,
+        scale=stage.scale,
+        replays=len(comparison.after),
+        changed=comparison.changed,
+        flow_schemas=comparison.rows(old.schema, new.schema),
+        priority_levels=comparison.rows(old.level, new.level),
+        notes=tuple(_notes(model, comparison.splits)),
+    )

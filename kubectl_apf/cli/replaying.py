@@ -1,0 +1,44 @@
+"""What `simulate` and `recommend` share: their flags, and the way from logs to a model."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kubectl_apf.cli.session import Session
+from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.traffic import Window
+from kubectl_apf.output.progress import progress
+
+if TYPE_CHECKING:
+    from kubectl_apf.analysis.simulation.trace import Trace
+
+log = logging.getLogger(__name__)
+
+_LEAST_SCALE, _MOST_SCALE = 0.01, 100
+
+Scale = Annotated[
+    float, typer.Option("--scale", metavar="FACTOR", help="Multiply the traffic: 2 doubles every client's.")
+]
+
+
+def check_inputs(logs: Sequence[str], session: Session, scale: float) -> None:
+    if "-" in logs and "-" in (session.source, *session.files):
+        raise UsageError("standard input cannot hold both the log and the configuration")
+    if not _LEAST_SCALE <= scale <= _MOST_SCALE:
+        raise UsageError(f"--scale takes a factor from {_LEAST_SCALE} to {_MOST_SCALE}, not {scale:g}")
+
+
+def read_trace(logs: Sequence[str], window: Window, configuration: Configuration) -> "Trace":
+    from kubectl_apf.analysis.simulation.trace import gather
+    from kubectl_apf.sources.audit import read_requests, total_bytes
+
+    if configuration.seats_source == "assumed":
+        log.warning(
+            "assuming %d seats on each API server. Every figure depends on that: give it with --server-seats.",
+            configuration.server_seats,
+        )
+    with progress("Reading", total_bytes(logs)) as advance:
+        return gather(read_requests(logs, window, advance), configuration.release)

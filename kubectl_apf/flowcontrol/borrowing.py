@@ -1,0 +1,88 @@
+"""How the server moves seats between levels every ten seconds, as upstream's updateBorrowingLocked does."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.seats import FIRST_WITH_EXEMPT_APART, seat_limits
+
+PERIOD = 10.0
+_MEMORY = 0.977
+_LEAST_TARGET = 0.001
+
+
+class Demand(NamedTuple):
+    """A level's executing and waiting seats over one period."""
+
+    high: int = 0
+    envelope: float = 0.0
+    """The mean over time plus the standard deviation."""
+
+
+def demand_of(high: int, area: float, square_area: float) -> Demand:
+    """From the integrals, over one period, of the demand and of its square."""
+    mean = area / PERIOD
+    return Demand(high, mean + max(square_area / PERIOD - mean * mean, 0.0) ** 0.5)
+
+
+class Claim(NamedTuple):
+    floor: int
+    target: float
+    upper: int
+
+
+def fair_split(total: int, claims: Sequence[Claim]) -> list[float]:
+    """Each claim gets the same multiple of its target, held between its bounds, so that all sum to `total`."""
+    # The sum is piecewise linear in the multiple, and bends wherever a claim leaves or meets a bound.
+    bends = [(floor / target, target) for floor, target, _ in claims]
+    bends += [(upper / target, -target) for _, target, upper in claims]
+    multiple, slope, given = 0.0, 0.0, float(sum(claim.floor for claim in claims))
+    for bend, change in sorted(bends):
+        further = given + slope * (bend - multiple)
+        if further >= total:
+            multiple += (total - given) / slope if given < total else 0
+            break
+        multiple, slope, given = bend, slope + change, further
+    return [min(max(multiple * target, floor), upper) for floor, target, upper in claims]
+
+
+class Borrowing:
+    """One server's memory of demand, and the limits that follow from it."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self._limits = seat_limits(configuration)
+        self._total = sum(limit.nominal for limit in self._limits.values())
+        apart = configuration.release >= FIRST_WITH_EXEMPT_APART
+        self._apart = {name for name, level in configuration.active_levels.items() if level.exempt and apart}
+        self._high = dict.fromkeys(self._limits, 0)
+        self._smoothed = dict.fromkeys(self._limits, 0.0)
+
+    def observe(self, demands: Mapping[str, Demand]) -> None:
+        """End a period. A level that is not named was idle."""
+        for name, smoothed in self._smoothed.items():
+            self._high[name], envelope = demands.get(name, (0, 0.0))
+            self._smoothed[name] = max(envelope, _MEMORY * smoothed + (1 - _MEMORY) * envelope)
+
+    def rest(self, periods: int) -> None:
+        """End several idle periods at once."""
+        for name in self._limits:
+            self._high[name] = 0
+            self._smoothed[name] *= _MEMORY**periods
+
+    def current_limits(self) -> dict[str, int]:
+        limits = {name: limit for name, limit in self._limits.items() if name not in self._apart}
+        floors = {name: max(each.lower, min(each.nominal, self._high[name])) for name, each in limits.items()}
+        taken = {name: max(self._limits[name].lower, self._high[name]) for name in self._apart}
+        lowest, wanted = sum(limit.lower for limit in limits.values()), sum(floors.values())
+        left = self._total - sum(taken.values())
+        if taken and left <= wanted:
+            part = (left - lowest) / (wanted - lowest) if left > lowest else 0
+            seats = [each.lower + (floors[name] - each.lower) * part for name, each in limits.items()]
+        else:
+            claims = [
+                Claim(floors[name], max(floors[name], self._smoothed[name], _LEAST_TARGET), each.upper)
+                for name, each in limits.items()
+            ]
+            # The server divides the whole total here, not what exempt demand has left.
+            seats = fair_split(self._total, claims)
+        return taken | {name: int(each + 0.5) for name, each in zip(limits, seats, strict=True)}

@@ -1,0 +1,39 @@
+"""How long a request may queue, and how long the server tells a rejected client to stay away."""
+
+from collections import deque
+
+FIRST_WITH_OWN_WAIT_LIMIT = 28
+FIRST_WITH_GROWING_RETRY_AFTER = 28
+REQUEST_TIMEOUT = 60.0
+_LONGEST_RETRY_AFTER = 32
+
+
+def wait_limit(timeout: float | None, release: int) -> float:
+    """`timeout` is the request's ?timeout=, which a watch's wait does not heed."""
+    timeout = min(timeout or REQUEST_TIMEOUT, REQUEST_TIMEOUT)
+    return timeout / 4 if release >= FIRST_WITH_OWN_WAIT_LIMIT else min(timeout, REQUEST_TIMEOUT / 4)
+
+
+class RetryAfter:
+    """One level's Retry-After header, which grows while rejections go on."""
+
+    def __init__(self, release: int) -> None:
+        self._grows = release >= FIRST_WITH_GROWING_RETRY_AFTER
+        self._value = 1
+        self._doubled = self._second = -_LONGEST_RETRY_AFTER
+        self._count = 0
+        self._past: deque[tuple[int, int]] = deque(maxlen=_LONGEST_RETRY_AFTER)
+
+    def reject(self, now: float) -> int:
+        """Count a rejection and give its header. The server reconsiders once in each whole second."""
+        second = int(now)
+        if second != self._second and self._grows:
+            self._past.append((self._second, self._count))
+            self._second, self._count = second, 0
+            recent = sum(count for then, count in self._past if second - then <= self._value)
+            if recent >= 3 * self._value and second - self._doubled >= self._value:
+                self._value, self._doubled = min(2 * self._value, _LONGEST_RETRY_AFTER), second
+            elif recent < self._value:
+                self._value = max(self._value - 1, 1)
+        self._count += 1
+        return self._value
