@@ -33,7 +33,8 @@ ROW = np.dtype(
         # Equal for the two events of a watch; positive when it starts, negative when it closes, else 0.
         ("watch", np.int64),
         ("uri", np.int64),
-    ]
+    ],
+    align=True,
 )
 
 

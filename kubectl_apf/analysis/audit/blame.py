@@ -32,6 +32,11 @@ class Blame:
             owners, starts, ends, edges = owners[later], edges[later], ends[later], edges[later] + length
             self._tally.add(owners, starts // MICROSECONDS, 0, 0, np.minimum(ends, edges) - starts)
 
+    @property
+    def period(self) -> int:
+        self._tally.table()
+        return self._tally.period
+
     def causes(self, level: str) -> list[Cause]:
         owners, *columns = self._while_rejecting
         users, levels = np.divmod(owners, len(self._classifier.levels))

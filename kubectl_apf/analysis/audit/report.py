@@ -119,6 +119,7 @@ class Report:
     group_count: int
     groups: Sequence[Group]
     throttled: Sequence[Group]
+    cause_period_seconds: int
     causes: Sequence[Cause]
     habits: Sequence[Habit]
     unmatched: Sequence[str]

@@ -61,6 +61,7 @@ def summarise(
         group_count=len(by_key),
         groups=ranked(by_key, top),
         throttled=ranked((user for user in by_user if user.rejected), top),
+        cause_period_seconds=blame.period,
         causes=[each for level in levels if level.rejected for each in blame.causes(level.name)[:top]],
         habits=[habit for kind in habits for habit in kind[:top]],
         unmatched=selector.unmatched(),

@@ -11,7 +11,7 @@ from kubectl_apf.flowcontrol.batches import LAST_SECOND, Codes, Column
 MAX_NAMES = 250_000
 MICROSECONDS = 1_000_000
 _MOST_PENDING = 50_000
-_MOST_PERIODS = 200_000
+_MOST_PERIODS = 100_000
 # Each divides the next, so that periods can be merged exactly.
 _PERIODS = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 21_600, *(86_400 << n for n in range(17)))
 

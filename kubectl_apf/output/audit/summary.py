@@ -48,12 +48,13 @@ def summary_lines(report: Report, *, headers: bool) -> list[Line]:
     def rows(label: str, groups: Sequence[Group]) -> list[Line]:
         return group_table(label, groups, headers=headers) if groups else []
 
+    period = duration(report.cause_period_seconds)
     sections: dict[str, Iterable[Line]] = {
         "Priority levels": rows("level", report.levels),
         "FlowSchemas": rows("flowschema", report.flow_schemas),
         "Timeline": _chart(report.timeline) if report.timeline else [],
         "Who was throttled": rows("user", report.throttled),
-        "Who was in flight while the level rejected": _causes(report.causes, headers)
+        f"Who caused it, by time in flight in the {period} periods with 429s": _causes(report.causes, headers)
         if report.causes
         else [],
         "Client habits to fix first": _habits(report.habits),

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import json
+from msgspec import Raw, json
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.batches import Batch
@@ -18,6 +19,7 @@ MAX_RECORD_BYTES = 64 << 20
 # Small enough for the events to stay in the processor's cache.
 _PIECE_BYTES = 128 << 10
 _decode_lines = json.Decoder(Event).decode_lines
+_split_values = json.Decoder(Raw).decode_lines
 
 
 class Extent(NamedTuple):
@@ -106,23 +108,25 @@ def scan(chunk: Chunk, keep_uris: bool) -> Scanned:
     )
 
 
-def _events_in(line: bytes) -> Iterator[Event | None]:
+def _events_in(line: bytes) -> list[Event | None]:
     """CloudWatch's text forms and `kubectl logs --timestamps` put other columns around the JSON."""
     start, end = line.find(b"{"), line.rfind(b"}")
-    if 0 <= start < end:
-        yield from unwrap(line[start : end + 1].decode(errors="replace"))
-    elif line.strip():
-        yield None
+    if not 0 <= start < end:
+        return [None] if line.strip() else []
+    text = line[start : end + 1].decode(errors="replace")
+    if (events := unwrap(text)) == [None]:
+        # Firehose, and joining files that lack a last newline, put several values on a line.
+        with suppress(ValueError, RecursionError):
+            return [event for value in _split_values(text) for event in unwrap(value)]
+    return events
 
 
-def _events_in_yaml(line: bytes) -> Iterator[Event | None]:
+def _events_in_yaml(line: bytes) -> list[Event | None]:
     from kubectl_apf.sources.documents import read_documents
 
     try:
         documents = read_documents(json.decode(line, type=str).encode(), "") if line else []
         values = [json.encode(each.value) for each in documents if each.value is not None]
     except (ApfError, TypeError):
-        yield None
-        return
-    for value in values:
-        yield from unwrap(value)
+        return [None]
+    return [event for value in values for event in unwrap(value)]

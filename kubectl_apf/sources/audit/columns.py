@@ -1,9 +1,11 @@
 """From events to a batch. This loop meets every request, so it looks up what it has seen before."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import blake2b
 from math import nan
+from struct import Struct
 from urllib.parse import parse_qsl
 from zlib import crc32
 
@@ -16,13 +18,17 @@ from kubectl_apf.flowcontrol.requests import parse_request
 from kubectl_apf.flowcontrol.traffic import implied_identity
 from kubectl_apf.sources.audit.events import RECEIVED, STARTED, Event, User, outcome_of
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
+# Quicker than numpy's own conversion from tuples.
+_pack = Struct("".join(ROW[name].char for name in ROW.names or ())).pack
+
 
 class Columns:
     def __init__(self, log: int, keep_uris: bool) -> None:
         self.only_received = 0
         self._log = log
         self._keep_uris = keep_uris
-        self._rows = [np.empty(0, ROW)]
+        self._rows = bytearray()
         self._clients: Codes[tuple[User, str | None]] = Codes()
         self._actions: Codes[Action] = Codes()
         self._action_codes: dict[tuple[object, ...], int] = {}
@@ -32,7 +38,7 @@ class Columns:
     def add(self, events: Iterable[Event]) -> None:
         clients, action_codes, namespaces = self._clients, self._action_codes, self._namespaces
         uris = self._uris if self._keep_uris else None
-        rows = []
+        rows = self._rows
         for event in events:
             stage, verb, uri, staged = event.stage, event.verb, event.uri, event.staged
             watch = listing = 0
@@ -45,7 +51,8 @@ class Columns:
                     watch = -watch
                     # A watch's lifetime is not time in a seat, but a refusal ends it at once.
                     staged = staged if event.status and event.status.code >= 400 else None
-            elif stage == STARTED:
+            elif stage == STARTED and event.user.username:
+                # Its end follows. Only a request that is refused before it has a user has no other event.
                 continue
             elif verb == "list" and event.has_query:
                 listing = _listing(uri.partition("?")[2])
@@ -63,25 +70,24 @@ class Columns:
 
             status, annotations, addresses = event.status, event.annotations, event.addresses
             code = status.code if status else 0
-            rows.append(
-                (
-                    clients[event.impersonated or event.user, event.user_agent],
-                    action,
-                    namespaces[namespace],
-                    code,
-                    outcome_of(event, status) if status and code >= 400 else 0,
-                    event.arrived.timestamp(),
-                    staged.timestamp() if staged else nan,
-                    _wait(annotations.queue_wait) if annotations and annotations.queue_wait else nan,
-                    crc32((addresses[0] + uri if addresses else uri).encode()),
-                    watch,
-                    uris[uri] if uris else 0,
-                )
+            # Only reads and rejections are searched for repeats.
+            repeatable = verb == "get" or verb == "list" or code == 429
+            rows += _pack(
+                clients[event.impersonated or event.user, event.user_agent],
+                action,
+                namespaces[namespace],
+                code,
+                outcome_of(event, status) if status and code >= 400 else 0,
+                (event.arrived - _EPOCH).total_seconds(),
+                (staged - _EPOCH).total_seconds() if staged else nan,
+                _wait(annotations.queue_wait) if annotations and annotations.queue_wait else nan,
+                crc32((addresses[0] + uri if addresses else uri).encode()) if repeatable else 0,
+                watch,
+                uris[uri] if uris else 0,
             )
-        self._rows.append(np.array(rows, ROW))
 
     def batch(self) -> Batch:
-        rows = np.concatenate(self._rows)
+        rows = np.frombuffer(self._rows, ROW)
         rows["arrived"] = rows["arrived"].clip(0, LAST_SECOND - 1)
         # A clock that is set back must not give a negative latency.
         rows["ended"] = rows["ended"].clip(rows["arrived"], LAST_SECOND - 1)

@@ -1,6 +1,5 @@
 """The wrappings that clouds and log shippers put around audit events."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Raw, Struct, convert, field, json
@@ -60,24 +59,26 @@ _decode_event = json.Decoder(Event).decode
 _decode_entry = json.Decoder(Entry).decode
 
 
-def unwrap(text: bytes | str | Raw, layers: int = 0) -> Iterator[Event | None]:
+def unwrap(text: str | bytes | Raw, layers: int = 0) -> list[Event | None]:
     """The events in one JSON value, and None for each part of it that is something else."""
     try:
         content = _decode_content(text)
-        if isinstance(content, _Record):
-            if event := _event(content, text):
-                yield event
-                return
-            parts = _parts(content)
+        if isinstance(content, str):
+            try:
+                return [_decode_event(content)]
+            except ValueError:
+                parts: list[Any] | None = [content]
+        elif isinstance(content, list):
+            parts = content
+        elif event := _event(content, text):
+            return [event]
         else:
-            parts = [content] if isinstance(content, str) else content
+            parts = _parts(content)
     except (ValueError, RecursionError):
-        parts = None
+        return [None]
     if parts is None or layers == _MOST_LAYERS:
-        yield None
-        return
-    for part in parts:
-        yield from unwrap(part, layers + 1)
+        return [None]
+    return [event for part in parts for event in unwrap(part, layers + 1)]
 
 
 def _event(record: _Record, text: bytes | str | Raw) -> Event | None:

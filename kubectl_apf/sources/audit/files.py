@@ -26,7 +26,8 @@ _BLOCK_BYTES = 256 << 10
 _GZIP = b"\x1f\x8b"
 _YAML = re.compile(r"^(?:protoPayload|auditID):", re.MULTILINE)
 _JSON = re.compile(r'\s*(?:"?\{|\[\s*["\[{\]])')
-_ONE_A_LINE = re.compile(r"\s*\{.*\}[ \t\r]*\n")
+# The first line may be a cut one.
+_ONE_A_LINE = re.compile(r"\s*(?:\{.*\n)?\{.*\}[ \t\r]*\n")
 
 
 def shown(name: str) -> str:

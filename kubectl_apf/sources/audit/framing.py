@@ -4,17 +4,23 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from kubectl_apf.errors import ApfError
 from kubectl_apf.sources.audit.chunks import MAX_RECORD_BYTES, too_long
 from kubectl_apf.sources.audit.exports import LISTS
 
 # The line on which it begins, and its text.
 Record = tuple[int, str]
 
+_BROKEN = "?"
+_MOST_BROKEN = 1000
 _BETWEEN = re.compile(r"[\s,:\[\]}]*")
 _LIST_AHEAD = re.compile(rf'"(?:{"|".join(LISTS)})"\s*:\s*\[')
-_LONGEST_PREAMBLE = 4096
 _SEPARATOR = re.compile(r"^---[ \t\r]*\n", re.MULTILINE)
+_LONGEST_PREAMBLE = 4096
 _LONGEST_TOKEN = 16
+_LONGEST_INDENT = 64
+_LONGEST_YAML = 4 << 20
+_LOOKAHEAD = 1 << 20
 # Only where a value ends matters, so objects are not built.
 _skip_value = json.JSONDecoder(object_pairs_hook=len, strict=False).raw_decode
 
@@ -22,15 +28,19 @@ _skip_value = json.JSONDecoder(object_pairs_hook=len, strict=False).raw_decode
 def json_records(blocks: Iterator[str], name: str) -> Iterator[Record]:
     """Each outermost object. Arrays are entered, and so is an export's envelope if it outruns the buffer."""
     text, at, line, counted, ended = "", 0, 1, 0, False
+    open_arrays = broken = 0
     # After an envelope's list come its other keys, which are passed over until the envelope closes.
     entered = passing = False
     while True:
         between = _BETWEEN.match(text, at)[0]  # type: ignore[index]
         at += len(between)
+        open_arrays += between.count("[") - between.count("]")
         if "}" in between:
             entered = passing = False
         line, counted = line + text.count("\n", counted, at), at
         if at == len(text) and ended:
+            if open_arrays > 0 and not broken:
+                yield line, _BROKEN
             return
         try:
             end = _skip_value(text, at)[1]
@@ -47,15 +57,20 @@ def json_records(blocks: Iterator[str], name: str) -> Iterator[Record]:
         except (ValueError, RecursionError):
             broken_at, cut = at, False
 
+        ahead = len(text) - at
         if start := _start_of_list(text, at):
-            at, entered = start, True
-        elif cut and not ended:
-            if len(text) - at > MAX_RECORD_BYTES:
+            at, entered, open_arrays = start, True, open_arrays + 1
+        elif not ended and (cut or ahead < _LOOKAHEAD):
+            if ahead > MAX_RECORD_BYTES:
                 raise too_long(name)
-            more = _at_least(blocks, min(len(text) - at, MAX_RECORD_BYTES // 8))
-            text, at, counted, ended = text[at:] + more, 0, 0, not more
+            more, kept = _at_least(blocks, min(ahead, MAX_RECORD_BYTES // 8)), min(at, _LONGEST_INDENT)
+            text, at, counted, ended = text[at - kept :] + more, kept, kept, not more
+        elif (broken := broken + 1) > _MOST_BROKEN:
+            raise ApfError(
+                f"{name} is not a Kubernetes audit log: its JSON is broken in over {_MOST_BROKEN:,} places"
+            )
         else:
-            yield line, "?"
+            yield line, _BROKEN
             at = _next_record(text, at, len(text) if cut else broken_at)
 
 
@@ -73,7 +88,7 @@ def _start_of_list(text: str, at: int) -> int | None:
 
 def _next_record(text: str, at: int, broken_at: int) -> int:
     """The next object that is indented as the broken one is, or else the next of any kind."""
-    indent = text[text.rfind("\n", 0, at) + 1 : at]
+    indent = text[max(at - _LONGEST_INDENT, 0) : at].rpartition("\n")[2]
     found = -1 if indent.strip() else text.find(f"\n{indent}{{", at)
     found = text.find("{", max(broken_at, at + 1)) if found < 0 else found
     return len(text) if found < 0 else found
@@ -96,6 +111,8 @@ def yaml_records(blocks: Iterable[str], name: str) -> Iterator[Record]:
         for document in documents:
             yield line, json.dumps(document)
             line += document.count("\n") + 1
-        if len(rest) > MAX_RECORD_BYTES:
-            raise too_long(name)
+        if len(rest) > _LONGEST_YAML:
+            raise ApfError(
+                f"{name} has a YAML document of more than {_LONGEST_YAML >> 20} MiB, the limit. Export it as JSON."
+            )
     yield line, json.dumps(rest)
