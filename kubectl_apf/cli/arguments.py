@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"-[0-9.]")
 class Flag(NamedTuple):
     name: str
     value: str | None
-    """None for a switch that stands alone, or when the line ends before the value."""
+    """None for a switch that stands alone, or for a value that is missing."""
 
 
 class CommandLine(NamedTuple):
@@ -59,7 +59,7 @@ class CommandLine(NamedTuple):
 def read_command_line(
     words: Sequence[str], path: tuple[str, ...] = (), parsers: tuple[Any, ...] = ()
 ) -> CommandLine:
-    """Never fails. Flags may come before the command, so each word that names one is tried as the command."""
+    """Flags may come before the command, so each word that names one is tried as the command."""
     names = subcommands_of(parsers[-1]) if parsers else COMMANDS
     for index, word in enumerate(words):
         if meaning := _meaning(word, names):
@@ -128,10 +128,15 @@ def _read(words: Sequence[str], path: tuple[str, ...], parsers: tuple[Any, ...])
             value = BARE_VALUES[name]
         elif global_name(name) == "--v" and value is None and not (ahead and ahead[-1].isdecimal()):
             value = "6"
-        elif takes_value and value is None and ahead:
+        elif takes_value and value is None and ahead and not _is_long_flag(ahead[-1], options):
             value = ahead.pop()
         flags.append(Flag(name, value))
     return CommandLine(path, parsers, tuple(flags), tuple(operands))
+
+
+def _is_long_flag(word: str, options: Mapping[str, Any]) -> bool:
+    """Unlike kubectl: with $NS unset, `-n $NS --dry-run` must not become a real write."""
+    return word.startswith("--") and _takes_value(_split(word).name, options) is not None
 
 
 def _split(word: str) -> Flag:
@@ -143,7 +148,7 @@ def _split(word: str) -> Flag:
 
 
 def refuse_unknown(line: CommandLine) -> None:
-    """A flag's value is never quoted, since a mistyped --token has one."""
+    """Commands and flags that do not exist. No flag's value is quoted, since a mistyped --token has one."""
     options = line.options
     unknown = [name for name, _ in line.flags if _takes_value(name, options) is None]
     names = subcommands_of(line.command) if line.command else COMMANDS
@@ -158,8 +163,9 @@ def refuse_unknown(line: CommandLine) -> None:
         known = [each for each in (*options, *GLOBAL_FLAGS, "--help") if each.startswith("--")]
         hint = did_you_mean(unknown[0], known) if len(unknown[0]) > 2 else ""
         raise UsageError(f"unknown flag: {unknown[0]}{hint and '.'}{hint}")
-    if name := line.unfinished_flag:
-        raise UsageError(f"flag needs an argument: {name}")
+    for name, value in line.flags:
+        if value is None and _takes_value(name, options):
+            raise UsageError(f"flag needs an argument: {name}")
 
 
 def parser_words(line: CommandLine) -> list[str]:

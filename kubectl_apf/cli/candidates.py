@@ -21,8 +21,6 @@ _STANDARD_INPUT = ("-", "/dev/stdin")
 
 def candidates_for(slots: list[str], partial: str, line: CommandLine) -> Candidates:
     """A slot is a literal word, or a placeholder in capitals."""
-    if line.path == ("get",) and "/" in partial and "FILE" not in slots and "SOURCE" not in slots:
-        slots = ["KIND/NAME"]
     found: dict[str, str] = {}
     for slot in slots:
         found |= _values(slot, partial, line) if slot.isupper() else {slot: ""}

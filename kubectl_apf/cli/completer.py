@@ -56,7 +56,8 @@ def complete(words: Sequence[str]) -> list[str]:
         return _lines({} if line.operands else COMMANDS, partial)
     if subcommands := subcommands_of(line.command):
         return _lines({name: summary_of(each) for name, each in subcommands.items()}, partial)
-    return _answer(_operand_slots(line), partial, line)
+    names_a_kind = line.path == ("get",) and "/" in partial
+    return _answer(["KIND/NAME"] if names_a_kind else _operand_slots(line), partial, line)
 
 
 def _flags(line: CommandLine) -> Candidates:

@@ -27,7 +27,10 @@ MAX_RETRIES = 10
 MAX_PAGES = 10_000
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 # Any other header may hold a credential.
-_TRACED = re.compile(r"accept|audit-id|content-|impersonate-|retry-after|user-agent|x-kubernetes-", re.I)
+_TRACED = re.compile(
+    r"accept|audit-id|cache-|content-|date|impersonate-|retry-after|transfer-|user-agent|vary|x-kubernetes-|x-content-",
+    re.I,
+)
 
 
 class _Login(NamedTuple):
@@ -49,7 +52,7 @@ class Client:
         self._impersonation = impersonation_headers(self.target.user)
         credentials = obtain_credentials(self.target, flags.unattended)
         self._login = _Login(credentials, open_api(self.target, credentials.certificate))
-        self._login_is_new = True
+        self._unused = True
         self._lock = Lock()
         self._warned: set[str] = set()
         self._waiting_until = 0.0
@@ -68,10 +71,10 @@ class Client:
         sent = self._headers_for(headers or {}, impersonate)
         login = self._login
         # A plugin may hand out credentials that are already past their date. Once is enough to ask it.
-        if time.time() > login.credentials.expiry and not self._login_is_new:
+        if time.time() > login.credentials.expiry and not self._unused:
             login = self._renew(login)
         response = self._persist(login, method, path, body, sent, retry)
-        self._login_is_new = False
+        self._unused = False
         if response.status == 401 and (renewed := self._renew(login)).credentials != login.credentials:
             return self._persist(renewed, method, path, body, sent, retry)
         return response
@@ -133,6 +136,7 @@ class Client:
             except _Dropped:
                 if method != "GET" or not retries:
                     raise
+                self.disconnect()  # The other kept connections have been idle for as long.
                 response = self._send(login, method, path, body, headers, deadline)
             unavailable = response.status >= 500 and method == "GET" and response.retry_after is not None
             now, pause = time.monotonic(), response.retry_after or 1
@@ -162,10 +166,12 @@ class Client:
             dropped = any(isinstance(each, ConnectionResetError) for each in causes(error))
             message = f"no answer from {server} to {method} {path.partition('?')[0]}: {cause}."
             raise (_Dropped if dropped else TransportError)(message, advice) from None
-        log.info("%s %s%s %d in %d ms", method, server, path, raw.status, (time.monotonic() - started) * 1000)
-        self._trace(7, ">", headers)
-        self._trace(8, "<", raw.headers)
-        self._show_warnings(raw.headers)
+        elapsed = (time.monotonic() - started) * 1000
+        with self._lock:
+            log.info("%s %s%s %d in %d ms", method, server, path, raw.status, elapsed)
+            self._trace(7, ">", headers)
+            self._trace(8, "<", raw.headers)
+            self._show_warnings(raw.headers)
         if raw.status >= 400 and len(secret := authorization.partition(" ")[2]) >= 8:
             data = data.replace(secret.encode(), b"<masked>")  # Some gateways quote what they refuse.
         return Response(method, path, raw.status, raw.headers, data)
@@ -178,10 +184,9 @@ class Client:
     def _show_warnings(self, headers: Mapping[str, str]) -> None:
         for quoted in _WARNING.findall(headers.get("Warning", "")):
             text = re.sub(r"\\(.)", r"\1", quoted).encode("latin-1").decode(errors="replace")
-            with self._lock:
-                if text not in self._warned:
-                    self._warned.add(text)
-                    log.warning("%s", text, extra={"from_server": True})
+            if text not in self._warned:
+                self._warned.add(text)
+                log.warning("%s", text, extra={"from_server": True})
 
 
 def _read_body(raw: Any, deadline: float) -> bytes:

@@ -54,14 +54,9 @@ def read_pem(entry: Json, key: str) -> bytes:
             return Path(entry[key]).read_bytes()
         return b64decode("".join(entry.get(f"{key}-data", "").split()), validate=True)
     except OSError as error:
-        raise ApfError(f"cannot read the {key} file {_shown(entry[key])}: {error.strerror}") from None
+        raise ApfError(f"cannot read the {key} file {entry[key]}: {error.strerror}") from None
     except ValueError:
         raise ApfError(f"the kubeconfig's {key}-data is not valid base64") from None
-
-
-def _shown(path: str) -> str:
-    """A key or a token pasted in place of its path must not be echoed."""
-    return path if len(path) < 200 and "-----" not in path else "(its name looks like a credential)"
 
 
 def basic_authorization(name: str, password: str) -> str:
@@ -85,7 +80,7 @@ def _token_file(user: Json) -> str:
         why = str(error.strerror)
     if "token" in user:
         return str(user["token"])  # kubectl's own fallback.
-    raise ApfError(f"cannot read the token file {_shown(user['tokenFile'])}: {why}")
+    raise ApfError(f"cannot read the token file {user['tokenFile']}: {why}")
 
 
 def _provider_token(target: Target) -> str:

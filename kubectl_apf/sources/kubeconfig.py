@@ -8,10 +8,14 @@ from typing import NamedTuple
 from kubectl_apf.errors import ApfError, did_you_mean
 from kubectl_apf.flowcontrol.objects import Json
 from kubectl_apf.sources.connection_flags import ConnectionFlags
-from kubectl_apf.sources.kubeconfig_files import read_kubeconfig
+from kubectl_apf.sources.kubeconfig_files import PATH_KEYS, read_kubeconfig
 
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_ADDRESS = re.compile(r"(?:(https?)://)?((?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d{1,5})?)(/[!-~]*)?", re.IGNORECASE)
+_NAME = r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?"
+_ADDRESS = re.compile(
+    rf"(?:(https?)://)?((?:{_NAME}|\[[0-9a-f:.]+\])(?::(\d{{1,5}}))?)(/[!-~]*)?", re.I | re.ASCII
+)
+_PEM_IN_BASE64 = "LS0tLS1CRUdJT"
 # kubectl refuses each of these pairs, and picking one could mean another identity.
 _EXCLUSIVE = (
     ("certificate-authority", "certificate-authority-data"),
@@ -57,10 +61,21 @@ def select_target(flags: ConnectionFlags) -> Target:
     cluster, user = _cluster_with_flags(cluster, flags), _user_with_flags(user, flags)
     if flags.server or flags.cluster:
         label = cluster["server"]
-    for pair in _EXCLUSIVE:
-        if (cluster | user).keys() >= set(pair):
-            raise ApfError(f"{label} has both {' and '.join(pair)}. Keep one of them.")
+    _refuse_mistakes(cluster | user, label)
     return Target(label, cluster, user, flags.namespace or namespace or "default")
+
+
+def _refuse_mistakes(settings: Json, label: str) -> None:
+    for pair in _EXCLUSIVE:
+        if settings.keys() >= set(pair):
+            raise ApfError(f"{label} has both {' and '.join(pair)}. Keep one of them.")
+    for key in PATH_KEYS:
+        # A key or a token pasted in place of its path must not be echoed by a later error.
+        path = settings.get(key, "")
+        if not path.isprintable() or len(os.path.basename(path)) > 255 or _PEM_IN_BASE64 in path:
+            raise ApfError(f"the {key} of {label} must be a file's path, not its content")
+    if not re.fullmatch(rf"{_NAME}|[0-9a-fA-F:]*", settings.get("tls-server-name", ""), re.ASCII):
+        raise ApfError(f"the tls-server-name of {label} is not a host name")
 
 
 def _entry(entries: dict[str, Json], name: str, noun: str, needed: bool = True) -> Json:
@@ -88,10 +103,10 @@ def _in_cluster(flags: ConnectionFlags) -> tuple[Json, Json, str]:
 
 def _address(server: str) -> str:
     """As in kubectl, no scheme means plain HTTP, such as `kubectl proxy` serves."""
-    if not (found := _ADDRESS.fullmatch(server)) or "@" in server:
+    if not (found := _ADDRESS.fullmatch(server)) or "@" in server or int(found[3] or 0) > 65535:
         # Not quoted, since it may hold a password.
         raise ApfError("the server address must read https://HOST[:PORT][/PATH], with no user or password")
-    scheme, host, path = found.groups("")
+    scheme, host, _, path = found.groups("")
     return f"{scheme.lower() or 'http'}://{host}{re.split('[?#]', path)[0].rstrip('/')}"
 
 

@@ -95,7 +95,7 @@ _File = TypedDict(
     total=False,
 )
 _SECTIONS = {"clusters": "cluster", "users": "user", "contexts": "context"}
-_PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 class Kubeconfig(NamedTuple):
@@ -164,7 +164,7 @@ def _anchored(settings: Json, folder: str) -> Json:
         return os.path.abspath(os.path.join(folder, path))
 
     settings = {key: value for key, value in settings.items() if value or key == "exec"}
-    settings |= {key: absolute(settings[key]) for key in _PATH_KEYS if key in settings}
+    settings |= {key: absolute(settings[key]) for key in PATH_KEYS if key in settings}
     if os.sep in (command := settings.get("exec", {}).get("command", "")):
         settings["exec"] = settings["exec"] | {"command": absolute(command)}
     return settings

@@ -54,6 +54,9 @@ class Response(NamedTuple):
             raise StatusError(
                 self, message, "Log in again, or check the user with: kubectl config view --minify"
             )
+        if self.status == 403 and 'User "system:anonymous"' in said:
+            advice = "The server got no credentials. Check the user with: kubectl config view --minify"
+            raise StatusError(self, f"permission denied: {said}", advice)
         if self.status == 403:
             raise StatusError(
                 self, f"permission denied: {said}", "docs/permissions.md has roles that grant it."

@@ -9,8 +9,8 @@ from pathlib import Path
 NEWEST = "1.34.3"
 VERSION = os.environ.get("APF_TEST_VERSION", NEWEST)
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubectl-apf"
-# Tests replace HOME, but micromamba needs the real one for its settings and package cache.
-_ENVIRONMENT = dict(os.environ)
+# Tests replace HOME, but installers need the real one for their settings and package caches.
+CALLERS_ENVIRONMENT = dict(os.environ)
 
 
 class Unavailable(Exception):
@@ -31,7 +31,9 @@ def conda_binaries(name, *packages):
                 )
             shutil.rmtree(prefix, ignore_errors=True)
             create = ["micromamba", "create", "-yq", "-p", prefix, "--override-channels", "-c", "conda-forge"]
-            done = subprocess.run([*create, *packages], capture_output=True, text=True, env=_ENVIRONMENT)
+            done = subprocess.run(
+                [*create, *packages], capture_output=True, text=True, env=CALLERS_ENVIRONMENT
+            )
             if done.returncode:
                 raise Unavailable(f"micromamba could not install {' '.join(packages)}: {done.stderr[-2000:]}")
             (prefix / "complete").touch()

@@ -71,6 +71,9 @@ USERS = {
     "certificate beats exec": ("carol", lambda s: s.plugin("not run") | CAROL),
 }
 BAD_USERS = {
+    "mistyped key": ("got no credentials", lambda s: {"Token": s.ann}),
+    "inline key under the wrong name": ("not its content", lambda s: CAROL | {"client-key": inline(s.key)}),
+    "token in place of its path": ("not its content", lambda s: {"tokenFile": s.ann * 20}),
     "wrong token": ("did not accept your credentials", lambda s: {"token": "wrong"}),
     "token with a line break": ("line break", lambda s: {"token": f"{s.ann}\n"}),
     "token that is a number": ("Expected `str`, got `int`", lambda s: {"token": 5}),
@@ -82,7 +85,7 @@ BAD_USERS = {
     "key of another certificate": ("not a matching", lambda s: CAROL | {"client-certificate": "ca.crt"}),
     "key given twice": ("both client-key and", lambda s: CAROL | {"client-key-data": inline(s.key)}),
     "key in place of its path": (
-        "looks like a credential",
+        "not its content",
         lambda s: CAROL | {"client-key": s.key.bytes().decode()},
     ),
     "key that is not base64": (

@@ -43,6 +43,7 @@ BAD_CLUSTERS = {
     "authority given twice": ("has both", lambda s: {"certificate_authority": "ca.crt"}),
     "authority and insecure": ("has both", lambda s: {"insecure_skip_tls_verify": True}),
     "insecure in quotes": ("Expected `bool`", lambda s: NO_CA | {"insecure_skip_tls_verify": "false"}),
+    "server name that is no name": ("not a host name", lambda s: {"tls_server_name": "."}),
     "wrong server name": ("other.test", lambda s: {"tls_server_name": "other.test"}),
     "no scheme means HTTP": ("HTTP", lambda s: {"server": s.server.url.removeprefix("https://")}),
     "proxy of an unknown kind": ("proxy-url", lambda s: {"proxy_url": f"ftp://u:{s.ann}@127.0.0.1"}),

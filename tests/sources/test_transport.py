@@ -41,7 +41,15 @@ def test_addresses(given, address):
 
 
 @pytest.mark.parametrize(
-    "given", ["https://me:hunter2@a.test", "ftp://a.test", "https://a.test:x", "https://"]
+    "given",
+    [
+        "https://me:hunter2@a.test",
+        "ftp://a.test",
+        "https://a.test:x",
+        "https://a.test:99999",
+        "https://a..test",
+        "https://",
+    ],
 )
 def test_bad_addresses_are_refused_and_not_quoted(given):
     with pytest.raises(

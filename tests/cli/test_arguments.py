@@ -1,0 +1,143 @@
+"""kubectl's ways of writing a command line, its help and its usage errors."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from kubectl_apf.cli.arguments import parser_words, read_command_line, refuse_unknown
+from kubectl_apf.cli.commands import COMMANDS, load_command, subcommands_of
+from kubectl_apf.cli.global_flags import GLOBAL_FLAGS, connection_words
+from kubectl_apf.sources.connection_flags import ConnectionFlags
+from tests.harness.binaries import NEWEST, kubernetes_binaries
+
+
+def read(text):
+    return read_command_line(shlex.split(text))
+
+
+def paths(name):
+    return [(name,), *((name, each) for each in subcommands_of(load_command(name)))]
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "words"),
+    [
+        ("get -o json", "get", "-o json"),
+        ("get -ojson", "get", "-o json"),
+        ("get -o=json", "get", "-o json"),
+        ("--output=json get fs", "get", "--output json -- fs"),
+        ("--from lint get", "get", "--from lint"),
+        ("--context get --user=top lint", "lint", ""),
+        ("get --no_headers", "get", "--no-headers"),
+        ("get --no-headers --no-headers=false", "get", ""),
+        ("get -f - -f -n", "get", "-f - -f -n"),
+        ("get fs -- -o --context", "get", "-- fs -o --context"),
+        ("-v get", "get", ""),
+        ("-v 8 get", "get", ""),
+        ("--dry-run set-shares a -5", "set-shares", "--dry-run client -- a -5"),
+        ("set-shares a 5 --dry-run=server -yoyaml", "set-shares", "--dry-run server -o yaml -y -- a 5"),
+        ("isolate --username -sam", "isolate", "--username -sam"),
+        ("-A explain --from request request get x", "explain request", "request --from request -A -- get x"),
+        ("explain plc x", "explain prioritylevel", "prioritylevel -- x"),
+        ("explain flowschema.flowcontrol.apiserver.k8s.io/x", "explain flowschema", "flowschema -- x"),
+        ("create fs fs", "create flowschema", "flowschema -- fs"),
+    ],
+)
+def test_spellings_and_positions(text, path, words):
+    line = read(text)
+    refuse_unknown(line)
+    assert (" ".join(line.path), " ".join(parser_words(line))) == (path, words)
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("-sx get -n=a --namespace b", {"server": "x", "namespaces": ("a", "b")}),
+        ("get --as-group a,b --as_group=c", {"as_groups": ("a,b", "c")}),
+        ("get --insecure-skip-tls-verify fs", {"insecure_skip_tls_verify": True}),
+        ("get --insecure-skip-tls-verify --insecure-skip-tls-verify=0", {}),
+        ("get --request-timeout 5", {"request_timeout": 5}),
+        ("get --request-timeout=1m30s", {"request_timeout": 90}),
+        ("get --request-timeout=0 --cache-dir x", {}),
+        ("get -v", {"verbosity": 6}),
+        ("get --v=8", {"verbosity": 8}),
+        ("isolate --username -sam", {}),
+    ],
+)
+def test_global_flags(text, fields):
+    assert tuple(read(text).connection()) == tuple(ConnectionFlags(**fields))
+
+
+def test_every_global_flag_of_kubectl_is_taken():
+    listing = subprocess.run(
+        [kubernetes_binaries(NEWEST) / "kubectl", "options"], capture_output=True, text=True
+    )
+    # No served release takes basic authentication, and here --username names a client.
+    assert set(re.findall(r"(--[a-z-]+)=", listing.stdout)) - GLOBAL_FLAGS.keys() == {
+        "--username",
+        "--password",
+    }
+
+
+def test_printed_commands_repeat_the_connection_but_never_the_token():
+    flags = read(
+        "get --context=-x --as a --as-group b --as-group c --insecure-skip-tls-verify --token t"
+    ).connection()
+    assert tuple(read_command_line(connection_words(flags)).connection()) == tuple(flags._replace(token=""))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gte", 'unknown command "gte" for "kubectl apf". Did you mean "get"?'),
+        ("-o json gte", 'unknown command "gte" for "kubectl apf". Did you mean "get"?'),
+        ("explain reqest", 'unknown command "reqest" for "kubectl apf explain". Did you mean "request"?'),
+        ("help nothing", 'unknown command "nothing" for "kubectl apf".'),
+        ("get --tokn=hunter2", 'unknown flag: --tokn. Did you mean "--token"?'),
+        ("--tokn hunter2 get", 'unknown flag: --tokn. Did you mean "--token"?'),
+        ("get --form builtin", 'unknown flag: --form. Did you mean "--from"?'),
+        ("get -z", "unknown flag: -z"),
+        ("explain subject --verify", "unknown flag: --verify"),
+        ("get -o", "flag needs an argument: -o"),
+        ("set-shares system 5 --yes -n --dry-run", "flag needs an argument: -n"),
+        ("get --context", "flag needs an argument: --context"),
+        ("get -o jsn", 'invalid argument "jsn" for --output. One of: table, wide, json, yaml, name. Did you'),
+        ("get --replicas many", 'invalid argument "many" for --replicas: it must be a valid integer'),
+        ("get --replicas 0", 'invalid argument "0" for --replicas: it must be greater than or equal to 1'),
+        ("get --no-headers=maybe", '--no-headers takes true or false, not "maybe"'),
+        ("get --request-timeout=soon", "--request-timeout takes a duration such as 30s"),
+        ("completion", "SHELL is required. One of: bash, zsh, fish."),
+        ("undo fs/a --dry-run server", "unexpected arguments: server"),
+        ("explain", '"kubectl apf explain" needs a subcommand.'),
+        ("create --dry-run", '"kubectl apf create" needs a subcommand.'),
+    ],
+)
+def test_usage_errors(apf, text, message):
+    result = apf(*shlex.split(text))
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.startswith(f"error: {message}")
+    assert "--help" in result.stderr
+    assert "hunter2" not in result.stderr
+
+
+def test_the_overview_lists_every_command(apf):
+    overview = apf().stdout
+    assert all(f"\n  {name} " in overview for name in COMMANDS)
+    assert {apf(*words).stdout for words in (["-h"], ["--help"], ["help"], ["--context", "x"])} == {overview}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_a_usage_line_and_examples_that_parse(apf, name):
+    for path in paths(name):
+        shown = apf(*path, "-h")
+        assert shown == apf("help", *path) == apf("--help", *path)
+        assert (shown.returncode, shown.stderr) == (0, "")
+        assert f"\nUsage:\n  kubectl apf {' '.join(path)} " in shown.stdout
+        examples = shown.stdout.partition("\nExamples:\n")[2].partition("\n\n")[0].replace("\\\n", "")
+        commands = re.findall(r"kubectl[ -]apf ([^|>)\n]+)", examples)
+        assert commands
+        for line in map(read, commands):
+            refuse_unknown(line)
+            line.command.make_context("", parser_words(line)[len(line.path) - 1 :])
