@@ -2,6 +2,7 @@ import gzip
 import json
 import logging
 import random
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -171,6 +172,11 @@ def test_a_watch_counts_once_whichever_events_are_logged(read, monkeypatch, held
     assert [each.rejected for each in read(watch(code=429))] == [True]
 
 
+def test_overlapping_files_are_noticed(read, warnings):
+    read(EVENTS[:29], EVENTS[24:])
+    assert "logged twice" in warnings[0]
+
+
 def test_the_window_takes_its_start_and_not_its_end(read):
     assert {each.arrived - START for each in read(EVENTS, since=START + 2, until=START + 4)} == {2, 3}
     with pytest.raises(ApfError, match="runs from 2026-03-01T14:00:00Z to 2026-03-01T14:00:11Z"):
@@ -275,12 +281,13 @@ def test_a_broken_record_in_an_array_is_placed(read, warnings, _any_cut):
         (random.Random(1).randbytes(5000), "not a Kubernetes audit log"),
         ("[" * 100_000 + '{"a": 1}', "not a Kubernetes audit log"),
         ("{" * 1_000_000, "not a Kubernetes audit log"),
+        (json_lines([event(code="200")]), "got `str` - at `$.responseStatus.code`"),
         ("", "no audit events"),
         ('{"events": []}', "no audit events"),
         (json_lines([event(stage="RequestReceived")]), "ResponseComplete"),
         (gzip.compress(json_lines(EVENTS).encode())[:-8] + bytes(8), "damaged gzip"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_is_not_a_log(read, content, message):
     with pytest.raises(ApfError) as raised:
@@ -322,3 +329,16 @@ def test_a_rotation_under_the_reader_is_an_error(tmp_path):
     write(path, EVENTS)
     with pytest.raises(ApfError, match="rotated"):
         chunks.scan(chunk, False)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_damage_anywhere_is_skipped_or_refused(read, warnings, shape):
+    rng = random.Random(shape)
+    whole = SHAPES[shape](EVENTS[:12])
+    whole = whole if isinstance(whole, str | bytes) else json_lines(whole)
+    whole = whole.encode() if isinstance(whole, str) else whole
+    for _ in range(20):
+        at = rng.randrange(len(whole))
+        noise = rng.choice([b"", b'"', b"{", b"]", b"\n", b"\xff", b"\\ud800", b"null"])
+        with suppress(ApfError):
+            assert len(read(whole[:at] + noise + whole[at + rng.randrange(9) :])) <= 12

@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 Advance = Callable[[float], None]
 
-# An export may open with other components' logs, but not with this many chunks of them.
-_MOST_CHUNKS_WITHOUT_EVENTS = 4
+# An export may open with other components' logs, but not with this many records of them.
+_MOST_BEFORE_AN_EVENT = 100_000
 _FORMATS = "It should hold audit.k8s.io events as JSON, or a JSON export of them from EKS, AKS or GKE."
 
 
@@ -68,16 +68,16 @@ def read_batches(
 @dataclass
 class _File:
     name: str
-    chunks: int = 0
     lines: int = 0
     events: int = 0
     skipped: int = 0
-    first_skipped: int = 0
+    first_skipped: str = ""
 
     def add(self, scanned: Scanned) -> None:
         if scanned.skipped and not self.skipped:
-            self.first_skipped = self.lines + scanned.first_skipped
-        self.chunks += 1
+            self.first_skipped = (
+                f"line {self.lines + scanned.first_skipped} of {self.name}: {scanned.why_skipped}"
+            )
         self.lines += scanned.lines
         self.events += scanned.events
         self.skipped += scanned.skipped
@@ -85,7 +85,7 @@ class _File:
     def check(self) -> None:
         if self.skipped and not self.events:
             raise ApfError(
-                f"{self.name} is not a Kubernetes audit log: no record in it is an event.", _FORMATS
+                f"{self.name} is not a Kubernetes audit log.", f"At {self.first_skipped}.", _FORMATS
             )
 
 
@@ -95,7 +95,7 @@ def _checked(results: Iterable[Scanned], names: list[str], advance: Advance) -> 
     for scanned in results:
         file = files[scanned.batch.log]
         file.add(scanned)
-        if file is not current or file.chunks >= _MOST_CHUNKS_WITHOUT_EVENTS:
+        if file is not current or file.skipped > _MOST_BEFORE_AN_EVENT:
             current.check()
         current = file
         received += scanned.only_received
@@ -109,9 +109,8 @@ def _checked(results: Iterable[Scanned], names: list[str], advance: Advance) -> 
 
 def _warn_of_skipped(files: list[_File]) -> None:
     if count := sum(file.skipped for file in files):
-        what = "1 record that is" if count == 1 else f"{count:,} records that are"
-        where = f"{'at' if count == 1 else 'the first at'} line {files[0].first_skipped} of {files[0].name}"
-        log.warning("skipped %s cut short or not an audit event, %s", what, where)
+        what = "1 record," if count == 1 else f"{count:,} records, the first"
+        log.warning("skipped %s at %s", what, files[0].first_skipped)
 
 
 def _check_stages(received: int, answered: int, files: list[_File]) -> None:

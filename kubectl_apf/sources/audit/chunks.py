@@ -12,7 +12,7 @@ from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.batches import Batch
 from kubectl_apf.sources.audit.columns import Columns
 from kubectl_apf.sources.audit.events import Event
-from kubectl_apf.sources.audit.exports import unwrap
+from kubectl_apf.sources.audit.exports import NOT_JSON, unwrap
 
 CHUNK_BYTES = 8 << 20
 MAX_RECORD_BYTES = 64 << 20
@@ -74,6 +74,7 @@ class Scanned(NamedTuple):
     skipped: int
     first_skipped: int
     """A line number that takes this chunk's first line as 1. If `lines` is 0, it is the file's own."""
+    why_skipped: str
 
 
 def too_long(name: str) -> ApfError:
@@ -87,6 +88,7 @@ def scan(chunk: Chunk, keep_uris: bool) -> Scanned:
     content, columns = chunk.content, Columns(chunk.log, keep_uris)
     in_yaml = isinstance(content, Lines) and content.yaml
     lines = found = skipped = first_skipped = 0
+    why = ""
     for piece in content.pieces():
         try:
             events = _decode_lines(piece)
@@ -94,39 +96,39 @@ def scan(chunk: Chunk, keep_uris: bool) -> Scanned:
             events = []
             for number, line in enumerate(piece.split(b"\n"), lines + 1):
                 for event in _events_in_yaml(line) if in_yaml else _events_in(line):
-                    if event:
+                    if isinstance(event, Event):
                         events.append(event)
                     else:
-                        skipped, first_skipped = skipped + 1, first_skipped or number
+                        skipped, first_skipped, why = skipped + 1, first_skipped or number, why or event
         columns.add(events)
         found += len(events)
         lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
     if isinstance(content, Lines) and content.numbers:
         lines, first_skipped = 0, content.numbers[first_skipped - 1]
     return Scanned(
-        columns.batch(), chunk.stored_bytes, lines, found, columns.only_received, skipped, first_skipped
+        columns.batch(), chunk.stored_bytes, lines, found, columns.only_received, skipped, first_skipped, why
     )
 
 
-def _events_in(line: bytes) -> list[Event | None]:
+def _events_in(line: bytes) -> list[Event | str]:
     """CloudWatch's text forms and `kubectl logs --timestamps` put other columns around the JSON."""
     start, end = line.find(b"{"), line.rfind(b"}")
     if not 0 <= start < end:
-        return [None] if line.strip() else []
+        return [NOT_JSON] if line.strip() else []
     text = line[start : end + 1].decode(errors="replace")
-    if (events := unwrap(text)) == [None]:
+    if (events := unwrap(text)) == [NOT_JSON]:
         # Firehose, and joining files that lack a last newline, put several values on a line.
         with suppress(ValueError, RecursionError):
             return [event for value in _split_values(text) for event in unwrap(value)]
     return events
 
 
-def _events_in_yaml(line: bytes) -> list[Event | None]:
+def _events_in_yaml(line: bytes) -> list[Event | str]:
     from kubectl_apf.sources.documents import read_documents
 
     try:
         documents = read_documents(json.decode(line, type=str).encode(), "") if line else []
         values = [json.encode(each.value) for each in documents if each.value is not None]
     except (ApfError, TypeError):
-        return [None]
+        return ["it is not valid YAML"]
     return [event for value in values for event in unwrap(value)]

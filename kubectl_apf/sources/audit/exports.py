@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from msgspec import Raw, Struct, convert, field, json
+from msgspec import Raw, Struct, ValidationError, convert, field, json
 
 from kubectl_apf.sources.audit.events import Event
 from kubectl_apf.sources.audit.gke import Entry
 
 # An EventList; CloudWatch's events, subscriptions and Insights; Azure's Event Hubs; Cloud Logging's API.
 LISTS = ("items", "events", "logEvents", "results", "records", "entries")
+NOT_JSON = "it is cut short, or is not JSON"
 _MOST_LAYERS = 8
 _ABSENT = Raw()
 # The columns of Azure's AKSAudit table.
@@ -59,8 +60,8 @@ _decode_event = json.Decoder(Event).decode
 _decode_entry = json.Decoder(Entry).decode
 
 
-def unwrap(text: str | bytes | Raw, layers: int = 0) -> list[Event | None]:
-    """The events in one JSON value, and None for each part of it that is something else."""
+def unwrap(text: str | bytes | Raw, layers: int = 0) -> list[Event | str]:
+    """The events in one JSON value, and for each part of it that is something else, the reason."""
     try:
         content = _decode_content(text)
         if isinstance(content, str):
@@ -74,10 +75,12 @@ def unwrap(text: str | bytes | Raw, layers: int = 0) -> list[Event | None]:
             return [event]
         else:
             parts = _parts(content)
+    except ValidationError as error:
+        return [str(error)]
     except (ValueError, RecursionError):
-        return [None]
+        return [NOT_JSON]
     if parts is None or layers == _MOST_LAYERS:
-        return [None]
+        return ["it has no requestURI, and is no known export"]
     return [event for part in parts for event in unwrap(part, layers + 1)]
 
 
@@ -89,7 +92,9 @@ def _event(record: _Record, text: bytes | str | Raw) -> Event | None:
     if record.request_uri:
         # The first audit API had a single time.
         fields = json.decode(text)
-        return convert(fields | {"requestReceivedTimestamp": fields.get("timestamp")}, Event)
+        if "timestamp" in fields:
+            fields["requestReceivedTimestamp"] = fields["timestamp"]
+        return convert(fields, Event)
     return _aks_row(json.decode(text)) if record.aks_uri else None
 
 

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 STDIN = "-"
 _BLOCK_BYTES = 256 << 10
+_RECORD_OVERHEAD = 100
 _GZIP = b"\x1f\x8b"
 _YAML = re.compile(r"^(?:protoPayload|auditID):", re.MULTILINE)
 _JSON = re.compile(r'\s*(?:"?\{|\[\s*["\[{\]])')
@@ -78,7 +79,7 @@ def _contents(file: io.BufferedReader, name: str) -> Iterator[Extent | Lines]:
         # YAML is slow to parse, so its chunks are small.
         return _gathered(yaml_records(text, shown(name)), chunks.CHUNK_BYTES // 16, yaml=True)
     if _JSON.match(start) and not _ONE_A_LINE.match(start):
-        return _gathered(json_records(text, shown(name)), chunks.CHUNK_BYTES)
+        return _gathered(json_records(text, shown(name)), chunks.CHUNK_BYTES // 2)
     if not encoding.startswith("utf-8"):
         return _whole_lines(map(str.encode, text), shown(name))
     if packed or name == STDIN or not os.path.isfile(os.path.realpath(name)):
@@ -114,6 +115,7 @@ def _extents(file: io.BufferedReader, name: str) -> Iterator[Extent]:
 
 
 def _whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[Lines]:
+    """Chunks that go through a pipe are copied on the way, so they are smaller than extents."""
     held: list[bytes] = []
     size = unended = 0
     for block in blocks:
@@ -121,7 +123,7 @@ def _whole_lines(blocks: Iterable[bytes], name: str) -> Iterator[Lines]:
         size, unended = size + len(block), len(block) - end + (0 if end else unended)
         if unended > chunks.MAX_RECORD_BYTES:
             raise too_long(name)
-        if end and size >= chunks.CHUNK_BYTES:
+        if end and size >= chunks.CHUNK_BYTES // 2:
             lines = Lines(b"".join([*held, block[:end]]))
             held, size = [block[end:]], 0
             yield lines
@@ -135,7 +137,7 @@ def _gathered(records: Iterable[Record], limit: int, yaml: bool = False) -> Iter
     for number, text in records:
         numbers.append(number)
         texts.append(text.encode())
-        if (size := size + len(text)) >= limit:
+        if (size := size + len(text) + _RECORD_OVERHEAD) >= limit:
             yield Lines(b"\n".join(texts), numbers, yaml)
             numbers, texts, size = [], [], 0
     yield Lines(b"\n".join(texts), numbers, yaml)

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from msgspec import Struct, field
+from msgspec import Struct, ValidationError, field
 
 from kubectl_apf.sources.audit.events import COMPLETE, STARTED, Annotations, Event, Status, Time, User
 
@@ -48,7 +48,7 @@ class Entry(Struct, rename="camel"):
     def event(self) -> Event:
         payload, operation = self.proto_payload, self.operation
         if not payload.method_name.startswith("io.k8s."):
-            raise ValueError("not a call to the Kubernetes API")
+            raise ValidationError("it is not a call to the Kubernetes API")
         who = payload.authentication_info
         return _EventWithoutQuery(
             audit_id=operation.id,

@@ -14,7 +14,7 @@ from kubectl_apf.sources.audit.chunks import Chunk, Lines, Scanned, scan
 _MOST_WORKERS = 8
 # Less is done before workers could start.
 _WORTH_SHARING = 4
-_MOST_BYTES_SENT = 32 << 20
+_MOST_BYTES_SENT = 16 << 20
 
 
 def cores() -> int:
