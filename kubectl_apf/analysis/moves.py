@@ -12,7 +12,7 @@ from kubectl_apf.analysis.sets.examples import Example
 from kubectl_apf.analysis.sets.space import Box, intersect
 from kubectl_apf.analysis.sets.traffic import Traffic, boxes_for, traffic_reaching
 from kubectl_apf.errors import ApfError
-from kubectl_apf.flowcontrol.identity import Identity
+from kubectl_apf.flowcontrol.identity import ANONYMOUS, Identity
 from kubectl_apf.flowcontrol.objects import FlowSchema, Subject
 
 MAX_PAIRS = 200_000
@@ -56,7 +56,7 @@ def find_moves(before: Claims, after: Claims) -> tuple[Move, ...]:
             found.setdefault((source, target), []).append(_dated(traffic, old, new))
     moves = []
     for (source, target), parts in found.items():
-        parts.sort(key=lambda each: each.combined)
+        parts.sort(key=lambda each: (each.combined, each.example.user == ANONYMOUS))
         moves.append(
             Move(source, target, old[source].level, new[target].level, parts[0].example, tuple(parts))
         )

@@ -114,7 +114,8 @@ def get(
     configuration = loaded.configuration
     report = seat_report(configuration, loaded.current_limits, counting() if counting else replicas)
     items = _select(configuration, views, names)
-    if output.is_document and not names:
+    # kubectl sorts only its tables by precedence.
+    if output not in (Format.TABLE, Format.WIDE) and not names:
         items.sort(key=lambda item: item.ref)
     if views == (SEATS,) and names:
         report = report._replace(levels=tuple(report.level(name) for name in names))

@@ -65,7 +65,9 @@ def lint(
     if files:
         earlier = rules.lint(Claims(loaded.base), facts._replace(flaws=(), enabled=True))
         findings = rules.caused_by({manifest.ref for manifest in session.manifests}, findings, earlier)
-    findings = [finding for finding in findings if finding.rule not in ignored]
+    findings = [
+        each._replace(fix=session.addressed(each.fix)) for each in findings if each.rule not in ignored
+    ]
     if output in (LintFormat.JSON, LintFormat.YAML):
         print_document({"findings": findings}, output)
     else:

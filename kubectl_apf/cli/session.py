@@ -1,11 +1,13 @@
 """Where a command's configuration comes from: the cluster or --from, with -f laid over it."""
 
 import logging
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from kubectl_apf.cli.global_flags import connection_words
 from kubectl_apf.errors import ApfError, UsageError
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import Manifest
@@ -90,6 +92,11 @@ class Session:
         # The core group comes first in every server's discovery, so its plurals need no round trip.
         core = [each for each in builtin_resources() if not each.api_group and each.name == text]
         return resolve_resource(text, core or self.resources)
+
+    def addressed(self, text: str) -> str:
+        """Advice whose commands, when pasted, reach this cluster and not the current context's."""
+        words = connection_words(self.flags) if self.live else []
+        return text.replace("kubectl apf ", shlex.join(["kubectl", "apf", *words]) + " ")
 
     def start_loading(self, *, seats: bool = True, keep_flaws: bool = False) -> Callable[[], Loaded]:
         """Load in the background, while the caller makes reads of its own."""

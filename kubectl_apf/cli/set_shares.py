@@ -47,7 +47,7 @@ def set_shares(
       kubectl apf set-shares global-default 40 --from builtin --dry-run=client -o yaml
     """
     if seats is None:
-        plan_for = partial(levels.set_shares, shares=_shares(words))
+        plan_for = partial(levels.set_shares, shares=parse_shares(words))
     elif len(words) == 1 and "=" not in words[0]:
         plan_for = partial(levels.set_seats, name=level_name(words[0]), seats=seats)
     else:
@@ -55,7 +55,7 @@ def set_shares(
     write(Session(ctx.obj, source, files, server_seats), WriteOptions(dry_run, yes, force, output), plan_for)
 
 
-def _shares(words: list[str]) -> dict[str, int]:
+def parse_shares(words: list[str]) -> dict[str, int]:
     pairs = ["=".join(words)] if len(words) == 2 and "=" not in "".join(words) else words
     shares = {}
     for word, equals, value in (pair.partition("=") for pair in pairs):

@@ -56,7 +56,7 @@ def simulate(
     from kubectl_apf.analysis.edits.levels import set_shares
     from kubectl_apf.analysis.simulation.model import Model
     from kubectl_apf.analysis.simulation.prediction import predict
-    from kubectl_apf.cli.set_shares import _shares as parse_shares
+    from kubectl_apf.cli.set_shares import parse_shares
     from kubectl_apf.output.prediction import overview, prediction_lines
 
     window, session = parse_window(since, until), Session(ctx.obj, source, files, server_seats)

@@ -75,7 +75,7 @@ class Transaction:
             account = self._recover()
             if isinstance(error, ApfError):
                 raise ApfError(error.message, *error.details, *account) from None
-            raise Interrupted("interrupted.", *account) from None
+            raise Interrupted("Interrupted.", *account) from None
         return self._read_back()
 
     def _write(self, index: int) -> None:

@@ -19,7 +19,7 @@ from kubectl_apf.flowcontrol.objects import ApiObject
 from kubectl_apf.output.diff import diff_lines
 from kubectl_apf.output.documents import print_objects
 from kubectl_apf.output.listing import qualified_name
-from kubectl_apf.output.text import Line, Styled, emit, note, printable
+from kubectl_apf.output.text import Styled, emit, note, printable
 from kubectl_apf.sources.cluster import read_cluster
 from kubectl_apf.sources.writes import Store
 
@@ -48,6 +48,19 @@ class WriteOptions(NamedTuple):
 
 
 def write(session: Session, options: WriteOptions, plan_for: Callable[[Configuration], Plan]) -> None:
+    try:
+        _write(session, options, plan_for)
+    except UsageError:
+        raise
+    except ApfError as error:
+        message, *details = map(session.addressed, (error.message, *error.details))
+        if isinstance(error, Interrupted):
+            note(message, *details)
+            raise KeyboardInterrupt from None
+        raise ApfError(message, *details) from None
+
+
+def _write(session: Session, options: WriteOptions, plan_for: Callable[[Configuration], Plan]) -> None:
     live = options.dry_run is not DryRunMode.CLIENT
     if live and (not session.live or session.files):
         raise UsageError(
@@ -67,7 +80,10 @@ def write(session: Session, options: WriteOptions, plan_for: Callable[[Configura
     stream = sys.stdout if options.output in (Format.TABLE, Format.WIDE) else sys.stderr
     plan = shown.plan
     if not plan.changes:
-        emit([*plan.notes, *(f"{item.ref} unchanged" for item in plan.unchanged)], stream)
+        emit(
+            [*map(session.addressed, plan.notes), *(f"{item.ref} unchanged" for item in plan.unchanged)],
+            stream,
+        )
         _print_result(shown, [], options)
         return
     emit([*diff_lines(shown.diff), *([""] if plan.notes else []), *plan.notes, ""], stream)
@@ -82,8 +98,8 @@ def write(session: Session, options: WriteOptions, plan_for: Callable[[Configura
             if not options.yes:
                 _ask(configuration.source)
                 transaction.refresh()
-            results = _commit(transaction)
-    emit(_outcome(plan, options.dry_run), stream)
+            results = transaction.commit()
+    emit(map(session.addressed, _outcome(plan, options.dry_run)), stream)
     _print_result(shown, [item for item in results if item], options)
 
 
@@ -104,26 +120,18 @@ def _ask(source: str) -> None:
         raise ApfError("not confirmed, so nothing was written")
 
 
-def _commit(transaction: Transaction) -> list[ApiObject | None]:
-    try:
-        return transaction.commit()
-    except Interrupted as interrupted:
-        note(interrupted.message.capitalize(), *interrupted.details)
-        raise KeyboardInterrupt from None
-
-
-def _outcome(plan: Plan, dry_run: DryRunMode) -> list[Line]:
+def _outcome(plan: Plan, dry_run: DryRunMode) -> list[str]:
     suffix = {DryRunMode.NONE: "", DryRunMode.CLIENT: " (dry run)", DryRunMode.SERVER: " (server dry run)"}[
         dry_run
     ]
-    lines: list[Line] = [
+    lines = [
         f"{ref} {'created' if before is None else 'deleted' if after is None else 'configured'}{suffix}"
         for ref, before, after in plan.changes
     ]
     if dry_run is DryRunMode.NONE and not plan.undoing:
         # Undoing either half of a created pair removes both.
         refs = [change.ref for change in plan.changes if change.before] or [plan.changes[-1].ref]
-        lines += [Styled(f"To take it back: kubectl apf undo {ref}", "dim") for ref in refs]
+        lines += [f"To take it back: kubectl apf undo {ref}" for ref in refs]
     return lines
 
 
@@ -135,5 +143,10 @@ def _print_result(shown: Preview, results: list[ApiObject], options: WriteOption
     elif options.output.is_document and items:
         clean = options.dry_run is DryRunMode.CLIENT
         print_objects(
-            [clean_manifest(item) if clean else item.body for item in items], options.output, stream=True
+            [
+                clean_manifest(item, shown.plan.before.objects.get(item.ref)) if clean else item.body
+                for item in items
+            ],
+            options.output,
+            stream=True,
         )

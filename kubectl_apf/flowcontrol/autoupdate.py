@@ -52,3 +52,12 @@ def autoupdate_state(item: ApiObject, configuration: Configuration) -> AutoUpdat
         # With no usable annotation, the server keeps only a spec that was edited after its creation.
         wanted = (item.metadata.get("generation") or 1) == 1
     return AutoUpdate.ON if wanted else AutoUpdate.OFF
+
+
+def is_tuned(item: ApiObject, configuration: Configuration) -> bool:
+    """Whether a stock object's spec is someone's edit. A vendor's build may have other stock values than ours."""
+    if item == configuration.stock.get(item.ref, item):
+        return False
+    entries = item.metadata.get("managedFields") or ()
+    writers = [str(entry.get("manager")) for entry in entries if "f:spec" in (entry.get("fieldsV1") or {})]
+    return not writers or not all(writer.startswith(_PRODUCER) for writer in writers)

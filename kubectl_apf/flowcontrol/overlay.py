@@ -10,7 +10,7 @@ from kubectl_apf.flowcontrol.objects import AUTOUPDATE, ApiObject, Manifest
 from kubectl_apf.flowcontrol.structure import Fault
 from kubectl_apf.flowcontrol.validation import validate
 
-_SET_BY_SERVER = ("uid", "creationTimestamp", "managedFields")
+_SET_BY_SERVER = ("uid", "creationTimestamp")
 
 
 class Flaw(NamedTuple):
@@ -37,6 +37,8 @@ def lay_over(base: Configuration, manifests: Iterable[Manifest]) -> tuple[Config
 def _applied(old: ApiObject, new: ApiObject) -> ApiObject:
     metadata = new.metadata | {key: old.metadata[key] for key in _SET_BY_SERVER if key in old.metadata}
     metadata["generation"] = (old.metadata.get("generation") or 1) + (old != new)
+    # Field ownership stays as it was only while the spec does.
+    metadata["managedFields"] = old.metadata.get("managedFields") if old == new else None
     # Applying merges annotations, so a manifest that omits this one does not switch auto-update off.
     if AUTOUPDATE in old.annotations:
         metadata["annotations"] = {AUTOUPDATE: old.annotations[AUTOUPDATE], **new.annotations}

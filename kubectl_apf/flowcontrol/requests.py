@@ -80,13 +80,11 @@ def bypass_reason(request: Request, release: int) -> str | None:
     """Why the server serves this request without classifying it, if it does."""
     if request.url is not None:
         return "profiling requests are long-running" if request.url.startswith("/debug/pprof/") else None
+    if request.verb == "watch":
+        return "watches are not classified before 1.22" if release < FIRST_WITH_WATCHES else None
     if request.subresource in BYPASSING_SUBRESOURCES:
         return f'the "{request.subresource}" subresource is long-running'
-    if request.verb == "proxy":
-        return 'the "proxy" verb is long-running'
-    if request.verb == "watch" and release < FIRST_WITH_WATCHES:
-        return "watches are not classified before 1.22"
-    return None
+    return 'the "proxy" verb is long-running' if request.verb == "proxy" else None
 
 
 def http_form(request: Request, name: str = "example", version: str = "v1") -> tuple[str, str]:

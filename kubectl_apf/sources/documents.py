@@ -137,13 +137,19 @@ def _json_documents(data: bytes) -> list[Document]:
     return documents
 
 
+def unrendered(place: str) -> ApfError:
+    return ApfError(
+        f"{place}: this is a Helm template that has not been rendered.",
+        "Render it first: helm template CHART | kubectl apf lint --from builtin -f -",
+    )
+
+
 def _refuse(error: Exception, data: bytes, file: str) -> list[Document]:
     if template := _TEMPLATE.search(data):
         line = data.count(b"\n", 0, template.start()) + 1
-        raise ApfError(
-            f"{file}:{line}: this is a Helm template that has not been rendered.",
-            "Render it first: helm template CHART | kubectl apf lint --from builtin -f -",
-        )
+        # A broken line ahead of the first template is the fault itself.
+        if line <= getattr(getattr(error, "problem_mark", None), "line", line) + 1:
+            raise unrendered(f"{file}:{line}")
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         problem = " ".join(filter(None, (error.problem, error.context)))
         raise ApfError(f"{file}:{error.problem_mark.line + 1}: not valid YAML or JSON: {problem}")

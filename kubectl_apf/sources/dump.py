@@ -39,9 +39,16 @@ def read_dump(source: str) -> tuple[Configuration, list[Flaw]]:
 
 def _likeliest_release(manifests: list[Manifest], version: str) -> int:
     """A dump does not name its release: take the newest that serves its version and has its stock objects."""
-    refs = {manifest.ref for manifest in manifests}
-    releases = [release for release in range(OLDEST, NEWEST + 1) if release in SERVED[version]] or [OLDEST]
-    ever_stock = {ref for release in releases for ref in stock_objects(release)}
-    return min(
-        releases, key=lambda release: (len((refs & ever_stock) ^ stock_objects(release).keys()), -release)
-    )
+    specs = {manifest.ref: manifest.body.get("spec") for manifest in manifests}
+    releases = [release for release in range(NEWEST, OLDEST - 1, -1) if release in SERVED[version]] or [
+        OLDEST
+    ]
+    ever_stock = specs.keys() & {ref for release in releases for ref in stock_objects(release)}
+
+    def distance(release: int) -> tuple[int, int]:
+        stock = stock_objects(release)
+        return len(ever_stock ^ stock.keys()), sum(
+            specs.get(ref) != item.body["spec"] for ref, item in stock.items()
+        )
+
+    return min(releases, key=distance)

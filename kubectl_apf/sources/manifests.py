@@ -7,7 +7,8 @@ from typing import Any
 
 from kubectl_apf.errors import ApfError, UsageError
 from kubectl_apf.flowcontrol.objects import RESOURCES, FieldPath, Manifest, Origin, Ref
-from kubectl_apf.sources.documents import Document, read_documents
+from kubectl_apf.flowcontrol.versions import GROUP
+from kubectl_apf.sources.documents import Document, read_documents, unrendered
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 _SUFFIXES = (".yaml", ".yml", ".json", ".kyaml")
@@ -24,8 +25,14 @@ def read_manifests(sources: Iterable[str]) -> list[Manifest]:
         for document in read_documents(_read(file), shown):
             for body, path in _objects(document.value, (), {}):
                 manifest = Manifest(body, _origin(shown, document, path))
-                if not _is_apf(body):
-                    others.add(f"{body.get('kind') or 'an object with no kind'} ({body.get('apiVersion')})")
+                if not _is_apf(manifest):
+                    others.add(
+                        f"{body['kind']} ({body.get('apiVersion')})"
+                        if body.get("kind")
+                        else "data with no kind"
+                    )
+                elif place := _template_in(body, ()):
+                    raise unrendered(manifest.origin.at(place))
                 elif not manifest.ref.name:
                     nameless.append(manifest)
                 elif (first := manifests.setdefault(manifest.ref, manifest)) is not manifest:
@@ -78,10 +85,30 @@ def _objects(
             yield implied | value, path
 
 
-def _is_apf(body: dict[str, Any]) -> bool:
-    """A misspelt group is a fault to report. Another project's kind of the same name is not ours."""
-    group, slash, _ = str(body.get("apiVersion")).partition("/")
-    return str(body.get("kind")) in RESOURCES and (not slash or "flow" in group or group.endswith("k8s.io"))
+def _is_apf(manifest: Manifest) -> bool:
+    """A misspelt group or kind is a fault to report. Another project's kind of the same name is not ours."""
+    kind = str(manifest.body.get("kind") or "")
+    group, slash, _ = str(manifest.body.get("apiVersion")).partition("/")
+    if group == GROUP and kind not in RESOURCES:
+        raise ApfError(
+            f'{manifest.origin.at(("kind",))}: kind must be {" or ".join(RESOURCES)}, not "{kind}"'
+        )
+    return kind in RESOURCES and (not slash or "flow" in group or group.endswith("k8s.io"))
+
+
+def _template_in(value: Any, path: FieldPath) -> FieldPath | None:
+    """A quoted template is valid YAML, and as a subject's name it would even pass validation."""
+    if isinstance(value, str):
+        return path if "{{" in value and "}}" in value else None
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    found = (
+        _template_in(child, (*path, key))
+        for key, child in children
+        if key not in ("annotations", "managedFields")
+    )
+    return next(filter(None, found), None)
 
 
 def _origin(file: str, document: Document, path: FieldPath) -> Origin:

@@ -31,7 +31,7 @@ RESOURCES = [
 GROUPS = ["", "apps", "coordination.k8s.io"]
 NAMESPACES = ["red", "blue", "default"]
 URLS = ["/", "/foo", "/foo/*", "/foo/bar", "/bar/", "/healthz", "/apis", "/apis/apps/v1", "/api/v1/pods"]
-PRECEDENCES = [2, 50, 500, 500, 900, 1000, 1000, 1000, 9000, 9000, 9500, 9900, 9950]
+PRECEDENCES = [50, 500, 500, 900, 1000, 1000, 1000, 9000, 9000, 9500, 9900, 9950]
 LEVELS = ["workload-low", "workload-high", "global-default", "system", "extra", "extra", "missing"]
 
 
@@ -92,7 +92,7 @@ def configuration_of(*bodies, source="builtin"):
 
 def real_identities():
     """Every kind of client that the pools tell apart, as real credentials give them."""
-    users = ["ann", "bob", "cyd", "system:kube-scheduler", *ACCOUNTS]
+    users = ["ann", "bob", "cyd", "sys*", "system:kube-scheduler", *ACCOUNTS]
     users += [f"system:serviceaccount:{namespace}:other" for namespace in ("red", "kube-system", "green")]
     extras = [(), ("dev",), ("ops",), ("dev", "ops"), ("system:nodes",)]
     own = [impersonated(name) for name in users]

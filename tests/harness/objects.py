@@ -92,7 +92,7 @@ def put(server, *bodies):
 
 def settle(server):
     """Wait for the APF controller: once it has seen a marker of each kind, it has seen all before them."""
-    marker = "zz-settle"
+    marker = "0-settle"
     for body in (level(marker, 1, None), schema(marker, marker, 2, rule(user(marker)))):
         created = server.call("POST", server.path(body["kind"]), in_version(body, server.api_version))
 
@@ -129,22 +129,6 @@ def restore(server, saved):
 
 def _essence(item):
     return item["spec"], item["metadata"].get("annotations"), item["metadata"].get("labels")
-
-
-def chosen_schema(server, method, path, user, groups=(), names=None):
-    """The schema in the server's response headers, or None. Writes are sent as dry runs."""
-    names = names or {
-        item["metadata"]["uid"]: item["metadata"]["name"] for item in server.objects("FlowSchema")
-    }
-    path += f"{'&' if '?' in path else '?'}dryRun=All&timeoutSeconds=1"
-    response = server.request(method, path, user=user, groups=groups, preload_content=False)
-    uid = response.headers.get("X-Kubernetes-PF-FlowSchema-UID")
-    if response.status == 200 and "watch" in path:
-        response.close()
-    else:
-        response.drain_conn()
-    response.release_conn()
-    return None if uid is None else names.get(uid, uid)
 
 
 class Oracle:

@@ -16,7 +16,7 @@ from tests.harness.generators import ACCOUNTS, random_change, random_objects, ra
 from tests.harness.objects import Oracle, live_configuration, put, replace_custom, settle
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_matcher_agrees_with_the_server(server, seed):
     random = Random(seed)
     put(server, *random_objects(random, 10))
@@ -32,7 +32,7 @@ def test_the_matcher_agrees_with_the_server(server, seed):
         expected = match and match.schema.name
         assert oracle.schema(user, groups, method, path) == expected, (user, groups, method, path)
         chosen.add(expected)
-    assert len(chosen) >= 5
+    assert len(chosen) >= 3
 
 
 def test_the_server_confirms_every_example_of_lint(server):

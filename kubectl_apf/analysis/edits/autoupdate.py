@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kubectl_apf.analysis.diff import field_changes
 from kubectl_apf.analysis.edits.plan import Plan, annotation_patch, edit
 from kubectl_apf.errors import ApfError
-from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, annotation_value, autoupdate_state
+from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, annotation_value, autoupdate_state, is_tuned
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import AUTOUPDATE, Ref
 from kubectl_apf.flowcontrol.versions import FIRST_WITH_AUTOUPDATE
@@ -63,7 +63,7 @@ def autoupdate_status(configuration: Configuration, only: Ref | None) -> list[St
     rows = []
     for item in items:
         state = autoupdate_state(item, configuration)
-        tuned = item != configuration.stock.get(item.ref, item)
+        tuned = is_tuned(item, configuration)
         outcome = {
             AutoUpdate.MANDATORY: "always maintained by the server",
             AutoUpdate.ON: "its tuning is discarded" if tuned else "any edit is discarded",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from kubectl_apf.analysis.edits.plan import Change, Plan, addition, edit_spec
 from kubectl_apf.analysis.sets.words import listed
 from kubectl_apf.errors import ApfError
-from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state
+from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state, is_tuned
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.decoding import QUEUING_FIELDS
 from kubectl_apf.flowcontrol.objects import (
@@ -142,7 +142,7 @@ def _plan(configuration: Configuration, specs: Mapping[str, Json]) -> Plan:
                 )
             if UNPUBLISHED in level.annotations:
                 notes.append(f"The vendor does not publish how {name} lends, so this set lacks that.")
-        elif resets and level != configuration.stock.get(level.ref, level):
+        elif resets and is_tuned(level, configuration):
             notes.append(
                 f"The server will reset {name} within a minute, unless: kubectl apf autoupdate off {level.ref}"
             )

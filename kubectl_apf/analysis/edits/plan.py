@@ -79,7 +79,7 @@ def addition(ref: Ref, spec: Json, configuration: Configuration) -> Change:
     return Change(ref, None, checked(in_version(body, configuration.api_version), configuration))
 
 
-def clean_manifest(item: ApiObject) -> Json:
+def clean_manifest(item: ApiObject, replacing: ApiObject | None = None) -> Json:
     """Complete and ready to commit: nothing that a server or this tool keeps for itself."""
     metadata = {
         "name": item.name,
@@ -90,5 +90,16 @@ def clean_manifest(item: ApiObject) -> Json:
         "apiVersion": item.body["apiVersion"],
         "kind": item.kind,
         "metadata": {key: value for key, value in metadata.items() if value},
-        "spec": item.body["spec"],
+        "spec": _with_removals(item.body["spec"], replacing.body["spec"] if replacing else {}),
     }
+
+
+def _with_removals(spec: Json, old: Json) -> Json:
+    """`kubectl apply` keeps a field that a manifest merely omits, so a removed one is written as null."""
+    kept = {
+        key: _with_removals(value, old[key])
+        if isinstance(value, dict) and isinstance(old.get(key), dict)
+        else value
+        for key, value in spec.items()
+    }
+    return kept | {key: None for key in old if key not in spec}

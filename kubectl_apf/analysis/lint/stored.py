@@ -6,7 +6,7 @@ from kubectl_apf.analysis.lint.registry import Context, Problem, Severity, rule
 from kubectl_apf.analysis.sets.claims import claims_of
 from kubectl_apf.analysis.sets.examples import example_in
 from kubectl_apf.errors import nearest
-from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state
+from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state, is_tuned
 from kubectl_apf.flowcontrol.objects import AUTOUPDATE, EXEMPT
 
 _ANNOTATION = ("metadata", "annotations", AUTOUPDATE)
@@ -65,11 +65,8 @@ def will_be_reverted(context: Context) -> Iterator[Problem]:
     and is gone within a minute.
     """
     configuration = context.configuration
-    for ref, stock in configuration.stock.items():
-        item = configuration.objects.get(ref)
-        # A stored object that says "true" has the server's own spec, even where a vendor's build differs.
-        edited = item and item != stock and (item.origin or (item.metadata.get("generation") or 1) > 1)
-        if item and edited and autoupdate_state(item, configuration) is AutoUpdate.ON:
+    for ref, item in configuration.objects.items():
+        if is_tuned(item, configuration) and autoupdate_state(item, configuration) is AutoUpdate.ON:
             message = (
                 "its spec differs from stock while auto-update is on, so the server resets it within a minute"
             )

@@ -132,9 +132,20 @@ class Claims:
     def remainder(self, box: Box, selection: int) -> Iterator[Box]:
         """What the selected claims leave of a box. Lazy, since one piece often answers the question."""
         selection = self.near(box, selection)
-        if not self.space.occurs(box) or any(contains(claim.box, box) for claim in self.select(selection)):
-            return
-        pending = [(box, selection)]
+        corner = Box._make(values & -values for values in box)
+        if not any(contains(claim.box, box) for claim in self.select(self.near(corner, selection))):
+            for part in self._slices(box, selection):
+                yield from self._carve(part, self.near(part, selection))
+
+    def _slices(self, box: Box, selection: int) -> Iterator[Box]:
+        """A wildcard meets every tenant's rule, but each of its values meets only a few."""
+        for dimension, values in enumerate(box):
+            if values.bit_count() > _WIDE < (selection & ~self._wide[dimension]).bit_count():
+                return (box.with_values(dimension, 1 << value) for value in positions(values))
+        return iter([box])
+
+    def _carve(self, box: Box, selection: int) -> Iterator[Box]:
+        pending = [(box, selection)] if self.space.occurs(box) else []
         while pending:
             piece, covers = pending.pop()
             for position in positions(covers):
@@ -155,9 +166,13 @@ class Claims:
         for claim, shared in self.meeting(box, selection & self.matching(identity)):
             if any(self.received(claim.schema.name, identity, shared)):
                 yield claim, shared
+            if shared == box:
+                return
 
     def identities(self, subjects: tuple[Subject, ...]) -> list[Identity]:
-        return list(dict.fromkeys(each for subject in subjects for each in self.clients.smallest(subject)))
+        found = dict.fromkeys(each for subject in subjects for each in self.clients.smallest(subject))
+        # The first one often makes the example.
+        return sorted(found, key=lambda each: each.user == ANONYMOUS)
 
     def members(self, subjects: tuple[Subject, ...]) -> list[Identity]:
         """The narrower clients within these subjects that some rule singles out."""

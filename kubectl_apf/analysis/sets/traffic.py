@@ -10,6 +10,10 @@ from kubectl_apf.analysis.sets.space import Box
 from kubectl_apf.analysis.sets.words import describe_boxes, listed
 from kubectl_apf.flowcontrol.identity import Identity
 
+# Naming every tenant ahead of every tenant would be quadratic, and of no use to a reader.
+_CLAIMS_NAMED = 8
+OTHERS = "other earlier schemas"
+
 
 class Traffic(NamedTuple):
     clients: str
@@ -35,6 +39,7 @@ def traffic_reaching(
     shown: list[Box] = []
     samples: list[Box] = []
     takers: dict[str, None] = {}
+    more = False
     for box in boxes:
         pieces = list(islice(_passing(identity, box, gates), 2))
         samples += pieces
@@ -43,11 +48,16 @@ def traffic_reaching(
         if len(pieces) > 1:
             for claims, schema in gates:
                 ahead = claims.ahead_of(schema) & claims.matching(identity)
-                takers |= dict.fromkeys(claim.schema.name for claim, _ in claims.meeting(box, ahead))
+                names = (claim.schema.name for claim, _ in claims.meeting(box, ahead))
+                takers |= dict.fromkeys(islice(names, _CLAIMS_NAMED))
+                more = more or next(names, None) is not None
     if (example := example_in(samples, identity, space)) is None:
         return None
     words = describe_boxes(shown, space)
-    return Traffic(clients.describe(identity), words, tuple(takers), clients.is_combined(identity), example)
+    exceptions = (
+        (*list(takers)[:_CLAIMS_NAMED], OTHERS) if more or len(takers) > _CLAIMS_NAMED else tuple(takers)
+    )
+    return Traffic(clients.describe(identity), words, exceptions, clients.is_combined(identity), example)
 
 
 def _passing(identity: Identity, box: Box, gates: Sequence[tuple[Claims, str]]) -> Iterator[Box]:

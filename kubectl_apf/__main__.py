@@ -1,0 +1,3 @@
+from kubectl_apf.cli.main import main
+
+main()

@@ -1,0 +1,167 @@
+"""Plans and guards, with no server."""
+
+import json
+
+import pytest
+import yaml
+
+from kubectl_apf.analysis.edits.levels import LevelSettings, set_level, set_shares
+from kubectl_apf.analysis.edits.preview import preview
+from kubectl_apf.analysis.edits.undo import undo
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.objects import AUTOUPDATE, PRIORITY_LEVEL, UNDO, Ref
+from kubectl_apf.sources.builtin import builtin_configuration
+from tests.harness.generators import configuration_of
+from tests.harness.objects import account, group, level, resources, rule, schema, user
+
+OFFLINE = ("--from=builtin", "--dry-run=client")
+MINE = Ref(PRIORITY_LEVEL, "mine")
+
+
+@pytest.mark.parametrize(
+    ("words", "others", "precedence"),
+    [
+        ("--username ann", [], 9899),
+        ("--serviceaccount a:b", [], 8999),
+        ("--serviceaccount kube-system:b --verb list", [], 899),
+        ("--group system:serviceaccounts --verb list", [], 899),
+        ("--serviceaccount a:b", [schema("other", "system", 8999, rule(account("a", "c")))], 8999),
+        ("--serviceaccount a:b", [schema("other", "system", 8999, rule(group("dev")))], 8998),
+        (
+            "--username ann --verb get",
+            [schema("other", "workload-low", 50, rule(user("ann"), resources(verbs=["list"])))],
+            9899,
+        ),
+        (
+            "--username ann",
+            [schema("other", "workload-low", 50, rule(user("ann"), resources(verbs=["list"])))],
+            49,
+        ),
+        ("--username ann --precedence 700", [], 700),
+    ],
+)
+def test_the_precedence_is_just_far_enough_ahead(apf, manifest_file, words, others, precedence):
+    files = ("-f", manifest_file(*others)) if others else ()
+    result = apf(
+        "create", "flowschema", "x", "--level=workload-high", *words.split(), *OFFLINE, *files, "-ojson"
+    )
+    assert result.json()["spec"]["matchingPrecedence"] == precedence
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "message"),
+    [
+        ("set-shares catch-all 9", 1, "cannot be changed"),
+        ("set-shares global-defualt 9", 1, 'Did you mean "global-default"'),
+        ("set-shares system 0", 1, "zero shares"),
+        ("set-shares system 0 --from builtin:1.29 --force", 1, "need Kubernetes 1.30"),
+        ("set-shares system 1.5", 2, "whole number"),
+        ("set-shares system", 2, "no shares given"),
+        ("set-shares system=1 system=2", 2, "twice"),
+        ("set-shares system --seats 9", 1, "only assumed"),
+        ("set-shares system --seats 41 --server-seats 40", 1, "no level can get 41"),
+        ("set-level system", 2, "no setting"),
+        ("set-level system --hand-size 11", 1, "10 at most"),
+        ("set-level system --reject --queues 4", 1, "no queues"),
+        ("set-level system --lendable-percent 100", 1, "guaranteed seats"),
+        ("set-level system --lendable-percent 5 --from builtin:1.25", 1, "need Kubernetes 1.26"),
+        ("set-level workload-low --reject", 1, "crash"),
+        ("create prioritylevel x --shares 0 --borrowing-limit-percent 0", 1, "could never get a seat"),
+        ("create prioritylevel system --shares 1", 1, "already exists"),
+        ("create prioritylevel Big --shares 1", 1, "DNS subdomain"),
+        ("create flowschema x --level system", 2, "name the client"),
+        ("create flowschema x --username ann --level nope", 1, "not found"),
+        ("create flowschema x --serviceaccount a:b --level system --precedence 9000", 1, "Use 8999"),
+        ("create flowschema x --username ann --level system --url /healthz --verb get", 1, "probes"),
+        ("create flowschema x --username ann --level system --url /a --verb list", 2, "HTTP method"),
+        ("create flowschema x --username ann --level system --resource pods/log", 2, "bypasses"),
+        ("create flowschema x --username ann --level system --resource nodes -n a", 2, "cluster-scoped"),
+        ("create flowschema x --username ann --level system --resource widgets", 1, "its group"),
+        ("isolate --group system:masters --shares 1", 1, "would get none"),
+        ("autoupdate off pl/catch-all", 1, "mandatory"),
+        ("undo pl/system", 1, "no change by this tool"),
+    ],
+)
+def test_refusals_name_the_cause_and_print_no_manifest(apf, command, code, message):
+    result = apf(*OFFLINE, *command.split(), "-oyaml")
+    assert (result.returncode, result.stdout) == (code, "") and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "flags", [("--from=builtin",), ("--from=builtin", "--dry-run=server"), ("-f", "x.yaml")]
+)
+def test_a_real_write_judges_only_the_cluster(apf, flags):
+    result = apf("set-shares", "system", "31", "--yes", *flags)
+    assert result.returncode == 2 and "--dry-run=client" in result.stderr
+
+
+@pytest.mark.parametrize("shares", [20, 40])
+def test_a_printed_manifest_is_clean_and_complete_even_if_nothing_changes(apf, shares):
+    manifest = yaml.safe_load(apf("set-shares", "global-default", shares, *OFFLINE, "-oyaml").stdout)
+    assert manifest["metadata"] == {
+        "name": "global-default",
+        "annotations": {AUTOUPDATE: str(shares == 20).lower()},
+    }
+    assert manifest["spec"]["limited"] | {"limitResponse": 0} == {
+        "nominalConcurrencyShares": shares,
+        "lendablePercent": 50,
+        "limitResponse": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("metadata", "owner"),
+    [
+        ({"labels": {"app.kubernetes.io/managed-by": "Helm"}}, "Helm"),
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "a"}}, "Argo CD"),
+        ({"managedFields": [{"manager": "argocd-controller"}]}, "Argo CD"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "a"}}, "Flux"),
+    ],
+)
+def test_gitops_owners_are_recognised(metadata, owner):
+    plan = set_shares(
+        configuration_of(level("mine", 5) | {"metadata": {"name": "mine", **metadata}}), {"mine": 6}
+    )
+    assert [guard.message.partition(" manages")[0] for guard in preview(plan, live=True).guards] == [owner]
+    assert not preview(plan, live=False).guards
+
+
+def test_a_switch_to_reject_is_guarded_unless_the_level_is_idle():
+    plan = set_level(builtin_configuration("builtin"), "workload-low", LevelSettings(reject=True))
+    assert [guard.name for guard in preview(plan, live=True).guards] == ["fewer-queues"]
+    assert not preview(plan, live=True, idle={"workload-low"}).guards
+
+
+# Stored data: every later release must undo these records. Add to them, and never edit them.
+RECORDS = [
+    '{"after":{"autoupdate":"false","spec":{"limited":{"assuredConcurrencyShares":40,"limitResponse":{"type":"Reject"}},'
+    '"type":"Limited"}},"apiVersion":"flowcontrol.apiserver.k8s.io/v1beta2","before":{"autoupdate":"true","spec":'
+    '{"limited":{"assuredConcurrencyShares":20,"limitResponse":{"type":"Reject"}},"type":"Limited"}},"name":"mine",'
+    '"version":1}'
+]
+
+
+def with_record(record):
+    return configuration_of(level("mine", 40, None, {AUTOUPDATE: "false", UNDO: record}, novel="kept"))
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_a_record_outlives_an_upgrade_that_dropped_the_stock_object(record):
+    (change,) = undo(with_record(record), MINE).changes
+    assert (change.after.shares, change.after.body["spec"]["limited"]["novel"]) == (20, "kept")
+    assert change.after.annotations == {AUTOUPDATE: "false"}
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        ({"version": 2}, "newer kubectl apf"),
+        ({"name": "other"}, "copied from"),
+        ({"before": 5}, "damaged"),
+        ({"after": {"spec": {"limited": 5}, "autoupdate": None}}, "damaged"),
+        ({"version": "x"}, "damaged"),
+    ],
+)
+def test_a_record_that_cannot_be_trusted_undoes_nothing(edit, message):
+    with pytest.raises(ApfError, match=message):
+        undo(with_record(json.dumps(json.loads(RECORDS[0]) | edit)), MINE)
