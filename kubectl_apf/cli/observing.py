@@ -91,8 +91,6 @@ def record(
     sampler: "Sampler", window: float, advance: Callable[[float], None], *, glimpse: bool
 ) -> Recording:
     """Rounds over a window. With `glimpse`, the cheap request dump is also read between them."""
-    from kubectl_apf.analysis.throttling.steps import whole_window
-
     rounds = [patient_round(sampler)]
     glimpses: list[tuple[SeenRequest, ...]] = []
     steps = min(max(int(window / _SHORTEST_STEP), 1), _MOST_STEPS)
@@ -100,7 +98,7 @@ def record(
     # The window runs from the first scrape, and not from the end of the reads that followed it.
     began = time.monotonic() - (sampler.client.now() - max(scrape.at for scrape in rounds[0]))
     ticks = steps * between
-    quiet_until = time.monotonic() + retry_after(sampler.refusal)
+    quiet_until = _pause_after(sampler.refusal)
     for tick in range(1, ticks + 1):
         time.sleep(max(began + window * tick / ticks - time.monotonic(), 0))
         advance(window / ticks)
@@ -111,28 +109,46 @@ def record(
         try:
             if tick % between == 0:
                 rounds.append(sampler.round())
+                quiet_until = _pause_after(sampler.refusal)
             elif (requests := sampler.glimpse()) is not None:
                 glimpses.append(requests)
         except ApfError as error:
-            pause = retry_after(error) or _SHORTEST_STEP
-            quiet_until = time.monotonic() + pause
-            log.warning("%s Reading again in %g s.", error, pause)
-    for _ in range(1 + _SPARE_ROUNDS):
-        rounds.append(patient_round(sampler, outages=True))
+            quiet_until = _pause_after(error)
+    time.sleep(min(max(quiet_until - time.monotonic(), 0), sampler.client.timeout))
+    recording = _finish(sampler, rounds, min(window, _SHORTEST_STEP))
+    if sampler.refusal and all(scrape.requests is None for scrape in recording.rounds[-1]):
+        gap = f"The last clients are missing: {sampler.refusal}"
+        recording = recording._replace(gaps=(*recording.gaps, gap, INSPECTOR_HINT))
+    return recording._replace(glimpses=tuple(glimpses))
+
+
+def _pause_after(error: ApfError | None) -> float:
+    """When to read again."""
+    if error is None:
+        return 0
+    pause = retry_after(error) or 1
+    log.warning("%s Reading again in %d s.", error, pause)
+    return time.monotonic() + pause
+
+
+def _finish(sampler: "Sampler", rounds: list[Round], pause: float) -> Recording:
+    """The last round, and a few more if a restart or a turn to another replica left nothing to subtract."""
+    from kubectl_apf.analysis.throttling.steps import whole_window
+
+    for spare in range(1 + _SPARE_ROUNDS):
+        time.sleep(pause if spare else 0)
+        try:
+            rounds.append(patient_round(sampler, outages=True))
+        except ApfError as error:
+            recording = sampler.recording(tuple(rounds))
+            if not whole_window(recording).lanes:
+                raise
+            gaps = (*recording.gaps, f"The end of the window is missing: {error}", *error.details)
+            return recording._replace(gaps=gaps, complete=False)
         recording = sampler.recording(tuple(rounds))
         if whole_window(recording).lanes or rounds[-1][0].process is None:
             break
-        # A restart, or a turn to another replica, has left nothing to subtract yet.
-        time.sleep(min(window, _SHORTEST_STEP))
-    if (
-        not glimpses
-        and all(scrape.requests is None for each in rounds for scrape in each)
-        and sampler.refusal
-    ):
-        recording = recording._replace(
-            gaps=(*recording.gaps, f"Clients are missing: {sampler.refusal}", INSPECTOR_HINT)
-        )
-    return recording._replace(glimpses=tuple(glimpses))
+    return recording
 
 
 def connection_words(flags: ConnectionFlags) -> list[str]:

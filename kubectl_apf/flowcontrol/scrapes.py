@@ -112,3 +112,5 @@ class Recording(NamedTuple):
     """Further request dumps, taken between the rounds."""
     gaps: tuple[str, ...] = ()
     """What could not be read and why, in sentences."""
+    complete: bool = True
+    """False if the server stopped answering before the window ended."""

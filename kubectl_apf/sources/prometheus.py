@@ -166,7 +166,9 @@ def _rounds(result: Sequence[Any]) -> tuple[Round, ...]:
     scraped: dict[tuple[float, Target], float] = {}
     for each in result:
         labels = each["metric"]
-        target = frozenset(pair for pair in labels.items() if pair[0] not in _SERIES_LABELS)
+        target = frozenset(
+            pair for pair in labels.items() if pair[0].removeprefix("exported_") not in _SERIES_LABELS
+        )
         for point, value in each["values"]:
             if labels.get(_SCRAPED) == "at":
                 scraped[point, target] = float(value)

@@ -91,7 +91,7 @@ def findings(loaded):
         Flow(NOISY, rate=25, groups=("short",)),
         Flow("ann", rate=1, groups=("short",)),
         *(Flow(f"team-{n}", rate=3, groups=("crowded",)) for n in range(8)),
-        Flow("cron", workers=12, hold=0.02, pause=1.2, groups=("bursty",)),
+        *(Flow("cron", rate=400, start=at, stop=at + 0.04, hold=0.1, groups=("bursty",)) for at in range(60)),
         Flow("behind", rate=4, timeout="4s", groups=("stuck",)),
         Flow("lost", rate=10, groups=("stray",)),
     ]
@@ -217,7 +217,7 @@ def test_before_and_after_more_shares(load, apf, tmp_path):
     assert level["currentLimit"]["after"] > level["currentLimit"]["before"] == 2
     assert level["utilization"]["after"] < level["utilization"]["before"]
     assert moved["success"]["before"] < moved["success"]["after"] == 1
-    assert "The load itself went from" in idle.stdout
+    assert "The load itself went from" in idle.stdout and "No longer rejected: unqueued" in idle.stdout
 
 
 def test_exempt_load_squeezes_the_rest(load, apf):

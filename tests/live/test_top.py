@@ -268,3 +268,18 @@ def test_a_broken_answer_is_an_error_and_not_an_all_clear(server, apf, fault, pa
         result = apf("check", "--window=100ms", "--kubeconfig", proxy.kubeconfig)
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.startswith("error: ") and "unexpected" not in result.stderr
+
+
+def test_a_window_that_is_cut_short_is_not_an_all_clear(server, apf):
+    def refuse_after_two(exchange):
+        scrapes = [path for _, path in proxy.requests if path == "/metrics"]
+        refused = exchange.path == "/metrics" and len(scrapes) > 2
+        lease = {"spec": {"renewTime": "2026-01-01T00:00:00Z"}}
+        if "leases" in exchange.path:
+            return Reply(200, {"items": [lease]})
+        return Reply.failure(429, Retry_After=32) if refused else None
+
+    with HttpProxy(server, refuse_after_two) as proxy:
+        result = apf("check", "--window=5s", "--kubeconfig", proxy.kubeconfig)
+    assert result.returncode == 2 and "not throttling" not in result.stdout
+    assert "throttling this tool" in result.stderr and "--preset inspector" in result.stderr

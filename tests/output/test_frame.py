@@ -41,6 +41,14 @@ def test_a_short_screen_keeps_the_level_in_trouble():
     assert "429/s in workload-low: queue-full=300" in shown and shown[-1].startswith("ann")
 
 
+@pytest.mark.parametrize("name", ["low", "kube-system-report-exporter"])
+def test_a_wide_screen_has_every_column(name):
+    snapshot = snapshot_of()
+    snapshot = replace(snapshot, levels=[replace(snapshot.levels[0], name=name)])
+    header = render(frame(View.LEVELS, snapshot, Trends(), (), 160, 24)[2])
+    assert {"NOMINAL", "BORROWED", "WAIT-P50", "TREND", "REASONS"} <= set(header.split())
+
+
 def test_the_view_backs_off_and_never_reads_before_retry_after():
     monitor = Monitor(View.LEVELS, 2)
     with pytest.raises(TransportError):

@@ -53,7 +53,7 @@ def diagnose(recording: Recording, adviser: Adviser) -> Diagnosis:
     scrapes = [scrape for each in recording.rounds for scrape in each]
     dumps = [*(scrape.requests or () for scrape in scrapes), *recording.glimpses]
     findings = list(_throttling(levels, window, dumps, adviser))
-    throttled = bool(findings) if findings or window.lanes or not levels else None
+    throttled = bool(findings) if findings or (window.lanes and recording.complete) or not levels else None
     others = _other_429s(window, enabled=bool(levels))
     if others:
         findings.append(_not_apf(others, enabled=bool(levels)))
@@ -62,7 +62,7 @@ def diagnose(recording: Recording, adviser: Adviser) -> Diagnosis:
     if not levels:
         findings.append(_disabled())
     elif throttled is None:
-        findings.insert(0, _unknown())
+        findings.insert(0, _unknown(recording.complete))
     elif not findings:
         findings.append(_calm(levels, window))
     return Diagnosis(
@@ -141,7 +141,12 @@ def _disabled() -> Finding:
     return Finding(Cause.DISABLED, None, "APF is switched off, so its objects have no effect.", facts, [])
 
 
-def _unknown() -> Finding:
+def _unknown(complete: bool) -> Finding:
+    if not complete:
+        facts = ["No throttling was seen until then."]
+        return Finding(
+            Cause.UNKNOWN, None, "The server stopped answering this tool within the window.", facts, []
+        )
     facts = [
         "No request was seen waiting.",
         "No two samples are known to come from one process, and those of different ones cannot be subtracted.",

@@ -15,6 +15,7 @@ from kubectl_apf.output.throttling.tables import COLUMNS, EMPTY, REASONS, Column
 _SPARKS = "▁▂▃▄▅▆▇█"
 _TREND_POINTS = 16
 _WIDE_SCREEN = 130
+_FIGURES_WIDTH, _REASONS_WIDTH = 88, 24
 _SHORTEST_TEXT = 12
 _FULL = 0.9
 
@@ -65,7 +66,10 @@ def wrapped(text: str, width: int) -> list[str]:
 
 
 def _levels(snapshot: Snapshot, trends: Trends, width: int, room: int) -> list[Line]:
-    size = 16 if width >= _WIDE_SCREEN else 6
+    with_reasons = width >= _WIDE_SCREEN + _REASONS_WIDTH
+    # The bar and the trend share what the names and the figures leave.
+    taken = _FIGURES_WIDTH + _REASONS_WIDTH * with_reasons + max(len(level.name) for level in snapshot.levels)
+    size = min(max((width - taken) // 2, 6), _TREND_POINTS) if width >= _WIDE_SCREEN else 6
     name, *rest, _ = COLUMNS[View.LEVELS]
     columns = [
         name,
@@ -75,7 +79,7 @@ def _levels(snapshot: Snapshot, trends: Trends, width: int, room: int) -> list[L
     ]
     rejecting = [level for level in snapshot.levels if level.rejected]
     beneath: list[Line] = []
-    if width >= _WIDE_SCREEN + 25:
+    if with_reasons:
         columns.append(REASONS._replace(spare=0))
     else:
         for level in rejecting[:3]:

@@ -17,6 +17,11 @@ _HEADLINES = {
     False: Styled("APF is not throttling anyone.", "green"),
     None: Styled("It is not known whether APF is throttling anyone.", "yellow"),
 }
+_OUTCOMES = {
+    "No longer rejected": (True, False),
+    "Still rejected": (True, True),
+    "Newly rejected": (False, True),
+}
 
 
 def verdict_lines(diagnosis: Diagnosis, width: int | None, *, advice: bool = True) -> Iterator[Line]:
@@ -62,10 +67,17 @@ def comparison_lines(comparison: Comparison, width: int | None) -> Iterator[Line
         yield Styled("These checks differ too much to show what the change did:", "yellow")
     for caveat in comparison.caveats:
         yield from _prose(caveat, width, "  - ")
+    rejected, seconds = comparison.rejected, comparison.seconds
     yield (
-        f"429s: {_arrow(comparison.rejected)} in {_arrow(comparison.seconds, duration)}; "
-        f"a second: {_arrow(comparison.rejected_per_second)}"
+        f"429s: {rejected.before} in {duration(seconds.before)} -> {rejected.after} in {duration(seconds.after)}"
+        f" ({_arrow(comparison.rejected_per_second)} a second)"
     )
+    for label, sides in _OUTCOMES.items():
+        changes = comparison.flow_schemas or comparison.levels
+        if names := [
+            each.name for each in changes if (bool(each.rejected.before), bool(each.rejected.after)) == sides
+        ]:
+            yield from _prose(f"{label}: {', '.join(names)}", width)
     if comparison.levels:
         yield ""
         yield from table(
