@@ -66,3 +66,6 @@ def rows(seed):
             )
         else:
             print("DuckDB is left out: pip install -e '.[bench]'", file=sys.stderr)
+
+        write_log(log, 10**9, seed, nodes=5000)
+        yield compare("audit, 1 GB from 5,000 nodes", audit(log), "jq", jq(log), target=0.25, runs=1)

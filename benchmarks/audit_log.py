@@ -9,7 +9,7 @@ from functools import cache
 
 START = 1_800_000_000
 RATE = 400
-NODES, NAMESPACES = 500, 200
+NAMESPACES = 200
 RESOURCES = (
     ("", "pods"),
     ("", "configmaps"),
@@ -44,7 +44,7 @@ def client(rng, user, groups, program, namespaces, extra=None):
     return compact(fields)[1:-1], rng.sample(RESOURCES, 3), namespaces
 
 
-def clients(rng):
+def clients(rng, node_count):
     namespaces = [f"team-{index}" for index in range(NAMESPACES)]
 
     def account(namespace, name, reach):
@@ -54,7 +54,7 @@ def clients(rng):
 
     nodes = [
         client(rng, f"system:node:node-{index}", ["system:nodes"], "kubelet", rng.sample(namespaces, 4))
-        for index in range(NODES)
+        for index in range(node_count)
     ]
     tenants = [account(namespace, "operator", [namespace]) for namespace in namespaces]
     controllers = [account("kube-system", f"controller-{index}", namespaces) for index in range(20)]
@@ -72,10 +72,10 @@ def stamp(moment):
     return f"{second(int(moment))}.{int(moment % 1 * 1e6):06d}Z"
 
 
-def lines(seed, received_stage):
+def lines(seed, received_stage=False, nodes=500):
     """Endless, in the order that a server writes them."""
     rng = random.Random(seed)
-    everyone, greedy = clients(rng)
+    everyone, greedy = clients(rng, nodes)
     now, due = START, []
     for serial in itertools.count():
         now += rng.expovariate(RATE)
@@ -111,9 +111,9 @@ def lines(seed, received_stage):
             heapq.heappush(due, (moment, f'{head}{stage}{body}{status}{times}{stamp(moment)}"{tail}}}\n'))
 
 
-def write_log(path, size, seed, received_stage=False):
+def write_log(path, size, seed, **options):
     with open(path, "w") as file:
-        for line in lines(seed, received_stage):
+        for line in lines(seed, **options):
             size -= file.write(line)
             if size <= 0:
                 return

@@ -57,10 +57,9 @@ class Listing(IntFlag):
     ONE_OBJECT = 8
 
 
-class Client(NamedTuple):
-    identity: Identity
-    groups_known: bool
-    user_agent: str
+# User, groups, whether those are known to be all, and user agent. A batch from a large cluster has thousands,
+# and plain tuples pass between processes many times faster than named ones.
+Client = tuple[str, tuple[str, ...], bool, str]
 
 
 class Action(NamedTuple):
@@ -87,6 +86,10 @@ class Batch:
     """Just one, and empty, unless the reader was asked to keep them."""
     log: int
 
+    @property
+    def users(self) -> list[str]:
+        return [client[0] for client in self.clients]
+
     def where(self, chosen: Column) -> Self:
         return self if chosen.all() else replace(self, rows=self.rows.compress(chosen))
 
@@ -109,12 +112,13 @@ class Batch:
 
     def requests(self) -> Iterator[LoggedRequest]:
         requests: dict[tuple[int, int], Request] = {}
+        clients = [(Identity(user, groups), known, agent) for user, groups, known, agent in self.clients]
         rejected = int(Outcome.REJECTED)
         for who, action, namespace, status, outcome, arrived, ended, wait, _, _, uri in self.rows.tolist():
             if (request := requests.get((action, namespace))) is None:
                 request = self.actions[action].request._replace(namespace=self.namespaces[namespace])
                 requests[action, namespace] = request
-            identity, groups_known, user_agent = self.clients[who]
+            identity, groups_known, user_agent = clients[who]
             yield LoggedRequest(
                 identity,
                 request,

@@ -240,8 +240,8 @@ def test_habits(report, case):
 
 def test_habits_come_with_evidence(audit):
     shown = audit([*every(5, 30), *every(0.03, 20, f"{PODS}/p", user="bob", code=429)]).stdout
-    assert "30 lists of one URI in 145 s, 0.3 s in flight; every 5 s, with no watch" in shown
-    assert "19 of 20 rejected get requests came 20 ms on average after a 429" in shown
+    assert "30 lists of one URI in 2m, 300ms in flight; every 5s, with no watch" in shown
+    assert "19 of 20 rejected get requests came 20ms on average after a 429" in shown
 
 
 def test_logged_text_stays_text(audit):

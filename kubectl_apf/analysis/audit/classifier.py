@@ -41,7 +41,7 @@ class Classifier:
             and not name.startswith(SERVICE_ACCOUNTS)
         )
         self._kinds: Codes[tuple[frozenset[Subject], bool]] = Codes()
-        self._examples: dict[int, Client] = {}
+        self._examples: dict[int, tuple[Identity, bool]] = {}
         self._kind_of = lru_cache(maxsize=32768)(self._find_kind)
         self._match = lru_cache(maxsize=65536)(self._find_match)
 
@@ -64,12 +64,14 @@ class Classifier:
         return found[:, 0][inverse], found[:, 1].astype(bool)[inverse]
 
     def _find_kind(self, client: Client) -> int:
-        kind = self._kinds[frozenset(subjects_of(client.identity) & self._subjects), client.groups_known]
-        self._examples.setdefault(kind, client)
+        user, groups, known, _ = client
+        identity = Identity(user, groups)
+        kind = self._kinds[frozenset(subjects_of(identity) & self._subjects), known]
+        self._examples.setdefault(kind, (identity, known))
         return kind
 
     def _find_match(self, kind: int, request: Request, namespace: str) -> tuple[int, bool]:
-        identity, groups_known, _ = self._examples[kind]
+        identity, groups_known = self._examples[kind]
         request = request._replace(namespace=namespace)
         code = self._code(identity, request)
         # More groups can only match more schemas, so all of them at once find any that could win instead.

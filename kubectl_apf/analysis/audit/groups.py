@@ -77,9 +77,9 @@ def _names(batch: Batch, by: By) -> tuple[str, list[str]]:
     """A field of the rows, and the name for each of its codes."""
     match by:
         case By.USER:
-            return "client", [client.identity.user for client in batch.clients]
+            return "client", batch.users
         case By.USER_AGENT:
-            return "client", [client.user_agent for client in batch.clients]
+            return "client", [agent for *_, agent in batch.clients]
         case By.NAMESPACE:
             return "namespace", batch.namespaces
         case By.RESOURCE:

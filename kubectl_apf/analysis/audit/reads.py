@@ -12,6 +12,7 @@ from kubectl_apf.analysis.audit.report import Habit, HabitKind
 from kubectl_apf.analysis.audit.selection import Classified
 from kubectl_apf.analysis.audit.storms import relist_storms
 from kubectl_apf.analysis.audit.tally import MAX_NAMES, MICROSECONDS, Names, Tally, TimedTally
+from kubectl_apf.analysis.throttling.wording import duration
 from kubectl_apf.flowcontrol.batches import Action, Column, Listing
 from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.flowcontrol.resources import Resource
@@ -52,8 +53,8 @@ class _Seen(NamedTuple):
         return (self.last - self.first) / MICROSECONDS
 
     def habit(self, kind: HabitKind, what: str) -> Habit:
-        cost = f", {self.in_flight / MICROSECONDS:,.1f} s in flight" if self.in_flight else ""
-        evidence = f"{self.requests:,} {what} in {self.seconds:,.0f} s{cost}"
+        cost = f", {duration(self.in_flight / MICROSECONDS)} in flight" if self.in_flight else ""
+        evidence = f"{self.requests:,} {what} in {duration(self.seconds)}{cost}"
         return Habit(kind, self.user, self.resource, self.requests, evidence)
 
 
@@ -160,4 +161,4 @@ def _polling(seen: _Seen) -> Habit:
     which = "one URI" if seen.targets == 1 else f"about {seen.targets:,} URIs or callers"
     habit = seen.habit(HabitKind.POLLING, f"{verb} of {which}")
     every = seen.seconds / (seen.requests / seen.targets - 1)
-    return habit._replace(evidence=f"{habit.evidence}; every {every:.3g} s, with no watch")
+    return habit._replace(evidence=f"{habit.evidence}; every {duration(every)}, with no watch")

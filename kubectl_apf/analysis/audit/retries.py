@@ -60,7 +60,7 @@ class Retries:
             if hasty >= max(_FEWEST, rejected / 2):
                 verb, _, resource = actions[owner % MAX_NAMES].partition(" ")
                 evidence = (
-                    f"{hasty:,} of {rejected:,} rejected {verb} requests came {waited / hasty / 1000:.0f} ms "
+                    f"{hasty:,} of {rejected:,} rejected {verb} requests came {waited / hasty / 1000:.0f}ms "
                     "on average after a 429 for the same URI"
                 )
                 habits.append(

@@ -49,7 +49,7 @@ class Selector:
         rows = batch.rows
         arrived, outcome = rows["arrived"], rows["outcome"]
         self._first, self._last = arrived.min(initial=self._first), arrived.max(initial=self._last)
-        names = [client.identity.user for client in batch.clients]
+        names = batch.users
         asked_for = np.array(list(map(self._question.covers_user, names)))[rows["client"]]
         if self._question.namespace:
             asked_for &= np.array([name == self._question.namespace for name in batch.namespaces])[

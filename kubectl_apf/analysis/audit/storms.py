@@ -43,6 +43,6 @@ def relist_storms(
             if clients > 1
             else "a user that watches it"
         )
-        evidence = f"{total:,} lists in {lists.period} s from {timestamp(starts[worst])}, by {who}"
+        evidence = f"{total:,} lists in {lists.period}s from {timestamp(starts[worst])}, by {who}"
         habits.append(Habit(HabitKind.RELIST_STORM, user, resources[readers[0] % MAX_NAMES], total, evidence))
     return sorted(habits, key=lambda habit: (-habit.requests, habit))

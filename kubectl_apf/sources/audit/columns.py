@@ -13,11 +13,11 @@ import numpy as np
 
 from kubectl_apf.flowcontrol.batches import LAST_SECOND, ROW, Action, Batch, Client, Codes, Listing
 from kubectl_apf.flowcontrol.durations import parse_duration
-from kubectl_apf.flowcontrol.identity import Identity
 from kubectl_apf.flowcontrol.requests import parse_request
 from kubectl_apf.flowcontrol.traffic import implied_identity
 from kubectl_apf.sources.audit.events import RECEIVED, STARTED, Event, User, outcome_of
 
+_implied = lru_cache(maxsize=16384)(implied_identity)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # Quicker than numpy's own conversion from tuples.
 _pack = Struct("".join(ROW[name].char for name in ROW.names or ())).pack
@@ -95,11 +95,11 @@ class Columns:
         return Batch(rows, clients, [*self._actions], [*self._namespaces], [*self._uris], self._log)
 
 
-@lru_cache(maxsize=16384)
 def _client(user: User, agent: str) -> Client:
     if user.groups:
-        return Client(Identity(user.username, user.groups), True, agent)
-    return Client(*implied_identity(user.username), agent)
+        return user.username, user.groups, True, agent
+    identity, known = _implied(user.username)
+    return *identity, known, agent
 
 
 @lru_cache(maxsize=4096)

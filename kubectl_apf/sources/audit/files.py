@@ -104,8 +104,10 @@ def _blocks(stream: Any, name: str) -> Iterator[bytes]:
 
 def _extents(file: io.BufferedReader, name: str) -> Iterator[Extent]:
     stat, start = os.fstat(file.fileno()), 0
+    # Each chunk pays once for every client in it, so a file that has plenty to share out gets larger ones.
+    length = min(max(stat.st_size // 16, chunks.CHUNK_BYTES), 4 * chunks.CHUNK_BYTES)
     while start < stat.st_size:
-        file.seek(min(start + chunks.CHUNK_BYTES, stat.st_size) - 1)
+        file.seek(min(start + length, stat.st_size) - 1)
         if len(file.readline(chunks.MAX_RECORD_BYTES + 1)) > chunks.MAX_RECORD_BYTES:
             raise too_long(name)
         # A file that shrank is for the extent to report.
