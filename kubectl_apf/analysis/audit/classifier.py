@@ -4,9 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from kubectl_apf.analysis.sets.clients import is_free_group
 from kubectl_apf.flowcontrol.batches import Batch, Client, Codes, Column
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import SERVICE_ACCOUNTS, UNAUTHENTICATED, Identity
+from kubectl_apf.flowcontrol.identity import Identity
 from kubectl_apf.flowcontrol.matching import Matcher, subjects_of
 from kubectl_apf.flowcontrol.objects import Subject
 from kubectl_apf.flowcontrol.requests import Request
@@ -32,14 +33,8 @@ class Classifier:
             "",
             *(name for rule in rules for e in rule.resource_rules for name in e.namespaces),
         }
-        # The others come with a name that gives them away.
-        self._possible_groups = tuple(
-            name
-            for kind, name, _ in self._subjects
-            if kind == "Group"
-            and name not in (NODES, UNAUTHENTICATED)
-            and not name.startswith(SERVICE_ACCOUNTS)
-        )
+        # A node's name gives it away.
+        self._possible_groups = tuple({each.name for each in self._subjects if is_free_group(each)} - {NODES})
         self._kinds: Codes[tuple[frozenset[Subject], bool]] = Codes()
         self._examples: dict[int, tuple[Identity, bool]] = {}
         self._kind_of = lru_cache(maxsize=32768)(self._find_kind)
