@@ -66,7 +66,8 @@ def test_an_installed_copy_does_the_main_job(sources, tmp_path, installer, sourc
     (python,) = (tmp_path / "tools").glob("**/kubectl-apf/bin/python")
     everything = (
         "import importlib, pkgutil, kubectl_apf as top\n"
-        "for module in pkgutil.walk_packages(top.__path__, 'kubectl_apf.'): importlib.import_module(module.name)\n"
+        "for module in pkgutil.walk_packages(top.__path__, 'kubectl_apf.'):\n"
+        "    if not module.name.endswith('__main__'): importlib.import_module(module.name)\n"
         "print(top.__file__)"
     )
     assert output_of(python, "-c", everything, cwd=tmp_path, env=env).startswith(str(tmp_path))

@@ -22,13 +22,13 @@ WRITES = [
     "autoupdate off pl/global-default",
     "undo pl/workload-high",
 ]
-# With the server at rest, each of these prints the same every time.
+# With the server's metrics held still, each of these prints the same every time.
 STEADY = [
     "get flowschemas -o name",
     "get seats --replicas 1 -o name",
     "explain request list deploy -n x --as ann --verify",
     "explain flowschema service-accounts",
-    "explain subject",
+    "explain subject --as ann",
     "lint",
     "diff -f level.json",
     "autoupdate status",
@@ -152,36 +152,46 @@ def test_a_bad_certificate_gets_no_request(server, apf, phrase):
     assert not proxy.requests
 
 
+def held_still(proxy, hook):
+    """Limits move every 10 s, so runs that are to be compared get one copy of /metrics."""
+    page = proxy.server.request("GET", "/metrics")
+    still = Reply(page.status, page.data, page.headers)
+    proxy.hook = lambda exchange: hook(exchange, still if exchange.path == "/metrics" else None)
+
+
 @pytest.mark.parametrize("command", [*STEADY, *CHANGING, "set-shares global-default 25 --dry-run=server"])
 def test_one_failed_read_among_good_ones_is_never_hidden(proxy, apf, command):
+    reads, broken = set(), None
+
+    def hook(exchange, still):
+        reply = still or exchange.forward()
+        if exchange.method == "GET" and reply.status == 200:
+            reads.add(exchange.path)
+        return exchange.cut(reply) if exchange.path == broken else reply
+
+    held_still(proxy, hook)
     clean = apf(*command.split())
     assert "error: " not in clean.stderr
-    for broken in sorted({path for method, path in proxy.requests if method == "GET"}):
-        proxy.hook = lambda exchange, broken=broken: (
-            exchange.cut(exchange.forward()) if exchange.path == broken else None
-        )
+    for broken in sorted(reads):
         result = apf(*command.split())
         if "error: " in result.stderr:
             assert_one_message(result, command, "cut short")
-        else:
-            admitted = result.stderr.count("Warning: ") > clean.stderr.count("Warning: ")
-            # Without the count of replicas, top and check say that they may have missed some.
-            admitted |= "/leases" in broken and "there may be more" in result.stdout + result.stderr
-            # check's second line has the time. Its verdict needs no objects.
-            shown = slice(1 if command.startswith("check") else None)
-            assert admitted or result.stdout.splitlines()[shown] == clean.stdout.splitlines()[shown], broken
+        elif result.stderr.count("Warning: ") == clean.stderr.count("Warning: "):
+            # top and check are made to work without the objects. Their first line has no rate or time.
+            shown = slice(1 if command.startswith(("top", "check")) else None)
+            assert result.stdout.splitlines()[shown] == clean.stdout.splitlines()[shown], broken
 
 
 def paging(expire):
     """Has the real server page each APF list by three. The first `expire` tokens of a list are refused."""
     refusals = {}
 
-    def hook(exchange):
+    def hook(exchange, still=None):
         url = urlsplit(exchange.path)
         if exchange.method != "GET" or not url.path.endswith(
             ("/flowschemas", "/prioritylevelconfigurations")
         ):
-            return None
+            return still
         if "continue" in parse_qs(url.query) and refusals.setdefault(url.path, 0) < expire:
             refusals[url.path] += 1
             return Reply.failure(410, "the provided continue parameter is too old")
@@ -195,9 +205,12 @@ def paging(expire):
     "command", [*STEADY, "get flowschemas -o json", "isolate --username ann --shares 5 --dry-run -oyaml"]
 )
 def test_paged_lists_give_the_same_result_even_if_a_token_expires(proxy, apf, command):
+    held_still(proxy, lambda exchange, still: hook(exchange, still) if hook else still)
+    hook = None
     whole = apf(*command.split())
+    assert "error: " not in whole.stderr
     for expire in (0, 1):
-        proxy.hook = paging(expire)
+        hook = paging(expire)
         assert apf(*command.split())[:2] == whole[:2]
     assert any("continue=" in path for _, path in proxy.requests)
 
