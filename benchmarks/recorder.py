@@ -31,7 +31,7 @@ class Run(NamedTuple):
     seen: dict
 
 
-def run(scenario, manifests):
+def run(scenario, manifests, delay=0):
     with ExitStack() as stack:
         servers = []
         for _ in range(scenario.replicas):
@@ -42,7 +42,7 @@ def run(scenario, manifests):
             servers.append(stack.enter_context(server))
         put(servers[0], *manifests)
         loads = [stack.enter_context(Load(server)) for server in servers]
-        time.sleep(SETTLE_SECONDS)
+        time.sleep(SETTLE_SECONDS + delay)
         offsets = [server.audit_log.stat().st_size for server in servers]
         with ThreadPoolExecutor() as pool:
             runs = [
@@ -93,7 +93,7 @@ def write_objects(path, objects):
 
 def record(scenario, folder):
     before = run(scenario, scenario.before)
-    after = run(scenario, scenario.before + scenario.change)
+    after = run(scenario, scenario.before + scenario.change, scenario.delay)
     folder.mkdir(parents=True, exist_ok=True)
     for replica, log in enumerate(before.logs):
         text = "".join(map(trimmed, log.splitlines()))

@@ -20,6 +20,8 @@ class Scenario(NamedTuple):
     seats: int = 40
     replicas: int = 1
     """Each gets all of the flows, from a seed of its own."""
+    delay: float = 0
+    """The second run starts this much later, to meet the ten-second adjustments at another moment."""
 
 
 def fixed(name, shares, queuing):
@@ -94,5 +96,47 @@ SCENARIOS = {
         [fixed("batch", 20, (16, 2, 5)), _EXPORTER],
         [fixed("batch", 35, (16, 2, 5))],
         replicas=2,
+    ),
+    # These were first run after the model was final.
+    "isolation": Scenario(
+        "a noisy client leaves workload-low, which borrows, for a capped level",
+        [
+            varied(EXPORTER, rate=45, hold=0.7, timeout="8s"),
+            varied(OPERATOR, rate=30, hold=0.3, timeout="2s"),
+            varied("alice", rate=8, hold=0.5, timeout="4s", start=20),
+        ],
+        [],
+        [fixed("batch", 40, (64, 6, 50)), _EXPORTER],
+        version="1.31.4",
+        seconds=60,
+        delay=4,
+    ),
+    "bursts": Scenario(
+        "a Reject level gets queues, under bursts from a client that retries",
+        [
+            Flow(EXPORTER, rate=6, hold=0.4, retries=2),
+            Flow(EXPORTER, rate=40, hold=0.4, retries=2, start=10, stop=13),
+            Flow(EXPORTER, rate=40, hold=0.4, retries=2, start=35, stop=39),
+            varied(INDEXER, rate=5, hold=0.2),
+        ],
+        [fixed("batch", 35, None), _EXPORTER, route("indexer", "batch", 501)],
+        [fixed("batch", 35, (16, 4, 10))],
+        version="1.29.4",
+        seconds=60,
+        delay=4,
+    ),
+    "transfer": Scenario(
+        "shares move from a calm level to an overloaded one, 100 seats",
+        [varied(EXPORTER, rate=35, hold=0.5), varied(INDEXER, rate=20, hold=0.6, timeout="4s")],
+        [
+            fixed("batch", 30, (32, 3, 6)),
+            fixed("index", 55, (32, 3, 20)),
+            _EXPORTER,
+            route("indexer", "index", 501),
+        ],
+        [fixed("batch", 52, (32, 3, 6)), fixed("index", 33, (32, 3, 20))],
+        seconds=60,
+        seats=100,
+        delay=4,
     ),
 }

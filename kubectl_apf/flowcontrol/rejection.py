@@ -5,7 +5,7 @@ from collections import deque
 FIRST_WITH_OWN_WAIT_LIMIT = 28
 FIRST_WITH_GROWING_RETRY_AFTER = 28
 REQUEST_TIMEOUT = 60.0
-_LONGEST_RETRY_AFTER = 32
+LONGEST_RETRY_AFTER = 32
 
 
 def wait_limit(timeout: float | None, release: int) -> float:
@@ -17,12 +17,13 @@ def wait_limit(timeout: float | None, release: int) -> float:
 class RetryAfter:
     """One level's Retry-After header, which grows while rejections go on."""
 
-    def __init__(self, release: int) -> None:
+    def __init__(self, release: int, opening: int = 1) -> None:
+        """An `opening` above 1 was earned before time 0, and stands until there is enough history to judge it."""
         self._grows = release >= FIRST_WITH_GROWING_RETRY_AFTER
-        self._value = 1
-        self._doubled = self._second = -_LONGEST_RETRY_AFTER
+        self._value = self._opening = opening if self._grows else 1
+        self._doubled = self._second = -LONGEST_RETRY_AFTER
         self._count = 0
-        self._past: deque[tuple[int, int]] = deque(maxlen=_LONGEST_RETRY_AFTER)
+        self._past: deque[tuple[int, int]] = deque(maxlen=LONGEST_RETRY_AFTER)
 
     def reject(self, now: float) -> int:
         """Count a rejection and give its header. The server reconsiders once in each whole second."""
@@ -32,8 +33,8 @@ class RetryAfter:
             self._second, self._count = second, 0
             recent = sum(count for then, count in self._past if second - then <= self._value)
             if recent >= 3 * self._value and second - self._doubled >= self._value:
-                self._value, self._doubled = min(2 * self._value, _LONGEST_RETRY_AFTER), second
-            elif recent < self._value:
+                self._value, self._doubled = min(2 * self._value, LONGEST_RETRY_AFTER), second
+            elif recent < self._value and second >= self._opening:
                 self._value = max(self._value - 1, 1)
         self._count += 1
         return self._value

@@ -11,8 +11,9 @@ from kubectl_apf.analysis.recommend.proposals import Proposal
 from kubectl_apf.analysis.simulation.figures import counts, figures
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
 from kubectl_apf.analysis.simulation.queueset import Tally
-from kubectl_apf.analysis.simulation.replay import Stage, Trial
+from kubectl_apf.analysis.simulation.replay import Stage
 from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.borrowing import PERIOD
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
 
 _HARM_REPLAYS = 3
@@ -24,8 +25,11 @@ class Judge:
         self, model: Model, scale: float, most_percent: float, unsupported: Mapping[str, str]
     ) -> None:
         self._model, self._scale, self._most, self._unsupported = model, scale, most_percent, unsupported
+        # Borrowed seats can take a whole period to come, so a change must not count on having them at once.
+        slowest = max(model.central, key=lambda trial: trial.stretch)
+        self._late = slowest._replace(late=True, phases=(PERIOD,) * model.servers)
         # The trials that have failed a change go first, since they are likely to fail the next.
-        self._hard: list[Trial] = [max(model.central, key=lambda trial: trial.stretch)]
+        self._hard = [self._late]
         self._baseline = self._sample(model.stage(model.old.configuration, scale))
 
     def misses(self, tally: Tally, kinds: Sequence[int]) -> bool:
@@ -63,7 +67,7 @@ class Judge:
         """With a seat of headroom: the levels that serve the goal run one seat short."""
         stage = self._model.stage(proposal.after, self._scale)
         short = frozenset(stage.routing.level[kind] for kinds in goal for kind in kinds)
-        trials = self._model.trials(stage.routing, self._unsupported).all
+        trials = [self._late, *self._model.trials(stage.routing, self._unsupported).all]
         hard = [trial for trial in self._hard if trial in trials]
         for trial in dict.fromkeys(hard + trials) if thorough else hard:
             tally = self._model.replay(stage, trial, short)

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
-from statistics import fmean
 from typing import NamedTuple
 
 from kubectl_apf.analysis.simulation.model import Model
@@ -28,12 +26,13 @@ class Load:
         self._count, self._seconds = [0] * len(trace.kinds), [0.0] * len(trace.kinds)
         self._first: dict[int, float] = {}
         self._last: dict[int, float] = {}
-        usual = cache(lambda kind: fmean(workload.pools[kind]))
         seats = charged_seats(model.old, workload.reading.widths)
         for index in workload.members:
             kind, duration = trace.kind[index], workload.durations[index]
             self._count[kind] += 1
-            self._seconds[kind] += seats[kind] * (usual(kind) if duration == UNKNOWN else duration)
+            self._seconds[kind] += seats[kind] * (
+                workload.pools[kind].mean if duration == UNKNOWN else duration
+            )
             self._first.setdefault(kind, trace.arrived[index])
             self._last[kind] = trace.arrived[index]
 

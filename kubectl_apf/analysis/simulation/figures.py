@@ -30,9 +30,12 @@ class Figures(NamedTuple):
     rejected_percent: Range
     mean_wait_seconds: Range
 
+    def without_mean_wait(self) -> "Figures":
+        return self._replace(mean_wait_seconds=self.mean_wait_seconds._replace(mean=None))
+
     def without_means(self) -> "Figures":
-        ranges = (each._replace(mean=None) for each in (self.rejected_percent, self.mean_wait_seconds))
-        return Figures(self.requests, None, *ranges)
+        unsure = self.rejected_percent._replace(mean=None)
+        return self.without_mean_wait()._replace(rejected=None, rejected_percent=unsure)
 
 
 def counts(tally: Tally, kinds: Sequence[int]) -> Counts:

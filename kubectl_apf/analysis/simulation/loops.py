@@ -1,10 +1,11 @@
 """Finds clients that send their next request when the last is answered. Given more seats, they send more."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
+from operator import sub
 from random import Random
 from statistics import fmean, quantiles
 from typing import NamedTuple
@@ -21,6 +22,9 @@ _PEAK_WIDTHS = (2, 10, 50)
 # A client that spends less of its time on requests hardly speeds up when they get quicker.
 _LEAST_BUSY = 0.25
 _ASSUMED_BACKOFF = 1.0
+# Where chance brings this many requests after each answer, a burst would pass for a peak.
+_CROWDED = 3
+_LEAST_ECHO = 0.6
 
 
 class Shift(NamedTuple):
@@ -121,32 +125,39 @@ def _on_a_timer(arrivals: Sequence[float]) -> bool:
 
 def _echo(trace: Trace, answered: Sequence[int], arrivals: Sequence[float]) -> float | None:
     """The delay after which nearly every answer is followed by one more request than chance would bring."""
-    ends = [
-        trace.arrived[index] + trace.latency[index] for index in answered[:: len(answered) // _SAMPLE + 1]
-    ]
+    sample = answered[:: len(answered) // _SAMPLE + 1]
+    ends = [trace.arrived[index] + trace.latency[index] for index in sample]
     if len(ends) < _FEWEST_ANSWERS // 2:
         return None
     lead = 2 * _PEAK_WIDTHS[-1]
     counts = [0] * (2 * lead + int(_LONGEST_PAUSE / _STEP))
-    for end in ends:
+    for index, end in zip(sample, ends, strict=True):
         first = bisect_left(arrivals, end - lead * _STEP)
         for arrival in arrivals[first : bisect_left(arrivals, end + _LONGEST_PAUSE, first)]:
-            counts[int((arrival - end) / _STEP + lead)] += 1
-    upto = [0, *accumulate(counts)]
-
-    def within(first: int, width: int) -> int:
-        return upto[first + width] - upto[first]
-
-    for first in range(lead, len(counts) - lead - _PEAK_WIDTHS[-1]):
-        for width in _PEAK_WIDTHS:
-            usual = max(within(first - 2 * width, width), within(first + 2 * width, width))
-            if within(first, width) - usual < max(0.6 * len(ends), 5 * usual**0.5):
-                continue
-            lag = (first - lead) * _STEP
-            followed = sum(
-                bisect_left(arrivals, end + lag) < bisect_left(arrivals, end + lag + width * _STEP)
-                for end in ends
+            counts[int((arrival - end) / _STEP + lead)] += arrival != trace.arrived[index]
+    for width in _PEAK_WIDTHS:
+        peaks = []
+        for first in _peaks(counts, width, lead, len(ends)):
+            low, high = (first - lead) * _STEP, (first - lead + width) * _STEP
+            followed = fmean(
+                bisect_right(arrivals, end + low) < bisect_right(arrivals, end + high) for end in ends
             )
-            if followed >= 0.6 * len(ends):
-                return (max(range(first, first + width), key=counts.__getitem__) - lead + 0.5) * _STEP
+            top = max(range(first, first + width), key=counts.__getitem__)
+            peaks.append((followed, (top - lead + 0.5) * _STEP))
+        # Workers in step with each other leave lesser peaks, and a repeated pause leaves later ones.
+        if (best := max(peaks, default=(0,))[0]) >= _LEAST_ECHO:
+            return next(lag for followed, lag in peaks if followed >= 0.95 * best)
     return None
+
+
+def _peaks(counts: Sequence[int], width: int, margin: int, answers: int) -> Iterator[int]:
+    """The start of each run of steps that holds far more requests than those beside it."""
+    upto = [0, *accumulate(counts)]
+    runs = list(map(sub, upto[width:], upto))
+    for first in range(margin, len(counts) - margin - width):
+        if runs[first] >= _LEAST_ECHO * answers:
+            usual = max(runs[first - 2 * width], runs[first + 2 * width])
+            if usual <= _CROWDED * answers and runs[first] - usual >= max(
+                _LEAST_ECHO * answers, 5 * usual**0.5
+            ):
+                yield first

@@ -9,10 +9,11 @@ from kubectl_apf.analysis.simulation.durations import blurred, sweeps_for, unblu
 from kubectl_apf.analysis.simulation.loops import find_loops
 from kubectl_apf.analysis.simulation.queueset import Tally
 from kubectl_apf.analysis.simulation.reading import Reader
-from kubectl_apf.analysis.simulation.replay import Stage, Trial, Workload
+from kubectl_apf.analysis.simulation.replay import Stage, Trial
 from kubectl_apf.analysis.simulation.retries import find_retries
 from kubectl_apf.analysis.simulation.routing import Routing, reroute, route
 from kubectl_apf.analysis.simulation.trace import MOST_REQUESTS, UNKNOWN, Trace, too_many
+from kubectl_apf.analysis.simulation.workload import Workload
 from kubectl_apf.errors import UsageError
 from kubectl_apf.flowcontrol.borrowing import PERIOD
 from kubectl_apf.flowcontrol.configuration import Configuration
@@ -32,14 +33,14 @@ class Trials(NamedTuple):
 
     central: Sequence[Trial]
     """They give the mean."""
-    closed: Sequence[Trial]
-    """With the closed loops sending as fast as they are answered."""
+    reactive: Sequence[Trial]
+    """With closed loops that send as fast as they are answered, and with every suspected retry made anew."""
     doubtful: Sequence[Trial]
     """Other readings of the log. They only widen the range."""
 
     @property
     def all(self) -> list[Trial]:
-        return [*self.central, *self.closed, *self.doubtful]
+        return [*self.central, *self.reactive, *self.doubtful]
 
 
 class Model:
@@ -61,14 +62,14 @@ class Model:
         self.old = route(trace.kinds, configuration)
         self._stage = Stage(self.old)
         first, *self._others = Reader(trace, self.old, self.servers, advance).readings()
-        self.retries = find_retries(trace, self.old, first.server)
+        self.retries, self.suspected = find_retries(trace, self.old, first.server)
         self._first = self.workload = Workload(trace, self.old, first, self.retries)
         self.blurred = blurred(trace, first)
         if any(self.blurred):
             tally = self.replay(self._stage, Trial(self._first, 0, first.assumptions.phases))
             reading = unblur(trace, self.old, first, tally, sweeps_for(sum(self.blurred)))
             self.workload = Workload(trace, self.old, reading, self.retries)
-        self.loops = find_loops(trace, self.retries, self.workload.reading.started)
+        self.loops = find_loops(trace, self.suspected, self.workload.reading.started)
         self._count = max(_FEWEST_REPLAYS, min(_MOST_REPLAYS, _REPLAY_BUDGET // len(trace)))
         self._fits: dict[Trial, Tally] = {}
 
@@ -83,11 +84,10 @@ class Model:
         self.advance(1)
         return stage.replay(trial, short)
 
-    def fit(self, trials: Iterable[Trial]) -> list[Tally]:
+    def fit(self, trials: Sequence[Trial]) -> dict[Trial, Tally]:
         """Replays under the configuration that the log was recorded under."""
-        trials = list(trials)
         self._fits |= {each: self.replay(self._stage, each) for each in trials if each not in self._fits}
-        return [self._fits[trial] for trial in trials]
+        return {trial: self._fits[trial] for trial in trials}
 
     @cached_property
     def observed(self) -> Tally:
@@ -112,7 +112,7 @@ class Model:
             doubtful.append(base._replace(workload=self._first))
         if greedy := frozenset(unsupported):
             doubtful.append(self.central[0]._replace(greedy=greedy))
-        return Trials(self.central, self._closed, doubtful)
+        return Trials(self.central, self._reactive, doubtful)
 
     def splits(self, new: Routing) -> set[str]:
         """The old levels in which jobs waited together, for times that were not logged, and are now parted."""
@@ -137,10 +137,10 @@ class Model:
         return max(self.trace.waited) != UNKNOWN
 
     @cached_property
-    def _closed(self) -> list[Trial]:
-        if not self.loops:
+    def _reactive(self) -> list[Trial]:
+        if not self.loops and self.suspected is self.retries:
             return []
-        workload = Workload(self.trace, self.old, self.workload.reading, self.retries, self.loops)
+        workload = Workload(self.trace, self.old, self.workload.reading, self.suspected, self.loops)
         return self._spread(workload, self._count // 2)
 
     @cached_property
@@ -148,6 +148,12 @@ class Model:
         trials = [
             Trial(Workload(self.trace, self.old, each, self.retries), 0, each.assumptions.phases)
             for each in self._others
+        ]
+        observed = sum(self.observed.rejected)
+        trials = [
+            trial
+            for trial, tally in self.fit(trials).items()
+            if abs(sum(tally.rejected) - observed) <= max(observed / 2, _NOTABLE * sum(self.blurred))
         ]
         if self.workload.reading.timed:
             # The next overload will meet the ten-second adjustments at another moment.
@@ -160,8 +166,9 @@ class Model:
             phases = workload.reading.assumptions.phases
             if any_phase or not workload.reading.timed:
                 phases = tuple((phase + PERIOD * (seed + 0.5) / count) % PERIOD for phase in phases)
-            drift = _DRIFT * (seed % 3 - 1) if seed < count - count % 3 else 0
-            trials.append(Trial(workload, seed, phases, 1 + drift))
+            # As many lean one way as the other, so the mean stays where it is.
+            lean = seed % 3 - 1 if seed < count - count % 3 else 0
+            trials.append(Trial(workload, seed, phases, 1 + lean * _DRIFT, luck=lean))
         return trials
 
 

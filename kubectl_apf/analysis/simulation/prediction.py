@@ -8,7 +8,8 @@ from typing import Literal
 from kubectl_apf.analysis.sets.words import listed
 from kubectl_apf.analysis.simulation.figures import Counts, Figures, Range, counts, figures
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
-from kubectl_apf.analysis.simulation.replay import Stage
+from kubectl_apf.analysis.simulation.queueset import Tally
+from kubectl_apf.analysis.simulation.replay import Stage, Trial
 from kubectl_apf.analysis.simulation.support import unsupported_levels
 from kubectl_apf.analysis.simulation.trace import pick
 from kubectl_apf.flowcontrol.configuration import SeatsSource
@@ -20,7 +21,8 @@ _TOO_LONG = (
     "Shorten it with --since and --until"
 )
 # Differences smaller than these are within what chance does.
-_LOOP_POINTS, _EFFECT_POINTS, _WAIT_SECONDS, _WAIT_SHARE = 3.0, 0.5, 0.05, 0.25
+_REACTION_POINTS, _EFFECT_POINTS, _WAIT_SECONDS, _WAIT_SHARE = 3.0, 0.5, 0.05, 0.25
+_MISFIT_POINTS = 10.0
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Row:
     effect: Effect
     moved_from: tuple[str, ...]
     reason: str | None
-    """Why `rejected` is None."""
+    """Why a figure is missing."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class _Comparison:
         self.withheld = self._by_new_level(unsupported)
         self.trials = model.trials(self.new, self.withheld.keys() | unsupported.keys())
         self.fit = model.fit(self.trials.all)
-        self.after = [model.replay(stage, trial) for trial in self.trials.all] if self.changed else self.fit
+        self.after = {each: model.replay(stage, each) for each in self.fit} if self.changed else self.fit
         self.splits = model.splits(self.new)
         self.blurred = self._by_new_level(
             {name: f"level {name} {_TOO_LONG}" for name in self.splits if not model.separates_jobs}
@@ -86,40 +88,58 @@ class _Comparison:
         return tuple(rows)
 
     def _row(self, name: str, kinds: Sequence[int], moved_from: tuple[str, ...]) -> Row:
-        central, level = len(self.trials.central), self.new.level[kinds[0]]
-        observed = counts(self.model.observed, kinds)
-        fit, predicted = (figures(each[:central], each[central:], kinds) for each in (self.fit, self.after))
-        if reason := self.withheld.get(level):
-            return Row(
-                name, level, observed.requests, None, observed, fit, None, "unknown", moved_from, reason
-            )
-        if reason := self.blurred.get(level) or self._loop_doubt(kinds, predicted):
-            predicted = predicted.without_means()
-        effect = _effect(fit, predicted)
+        level, observed = self.new.level[kinds[0]], counts(self.model.observed, kinds)
+        fit = self._figures(self.fit, kinds, self.trials.doubtful)
+        predicted, reason = self._predicted(level, kinds, fit)
         return Row(
             name,
             level,
-            predicted.requests,
-            predicted.rejected,
+            predicted.requests if predicted else observed.requests,
+            predicted.rejected if predicted else None,
             observed,
             fit,
             predicted,
-            effect,
+            _effect(fit, predicted) if predicted else "unknown",
             moved_from,
             reason,
         )
 
-    def _loop_doubt(self, kinds: Sequence[int], predicted: Figures) -> str | None:
-        if not (self.changed and self.trials.closed):
-            return None
-        closed = figures(self.after[len(self.trials.central) :][: len(self.trials.closed)], (), kinds)
-        if not any(_shifts(predicted, closed, _LOOP_POINTS)):
-            return None
-        loops = sorted(self.model.loops, key=lambda loop: -sum(shift.workers for shift in loop.shifts))
-        return (
-            f"{listed([loop.user for loop in loops])} sent each request when the last was answered, so the change also "
-            "changes how much is sent. The range runs from the logged requests to workers that never run out of work"
+    def _predicted(self, level: str, kinds: Sequence[int], fit: Figures) -> tuple[Figures | None, str | None]:
+        if level in self.withheld or not self.changed:
+            return (None, self.withheld[level]) if level in self.withheld else (fit, None)
+        trials = self.trials
+        predicted = self._figures(self.after, kinds, [*trials.reactive, *trials.doubtful])
+        if level in self.blurred:
+            return predicted.without_means(), self.blurred[level]
+        if not trials.reactive:
+            return predicted, None
+        was, now = (
+            figures([side[each] for each in trials.reactive], (), kinds) for side in (self.fit, self.after)
         )
+        rejections, waits = _shifts(predicted, now, _REACTION_POINTS)
+        if not rejections and not waits:
+            return predicted, None
+        if self.model.loops and _shifts(fit, was, _MISFIT_POINTS)[0]:
+            return None, f"{_reaction(self.model)}, in a way that the replays do not reproduce"
+        reason = f"{_reaction(self.model)}. The range covers both that and the log as it is"
+        return predicted.without_means() if rejections else predicted.without_mean_wait(), reason
+
+    def _figures(
+        self, tallies: Mapping[Trial, Tally], kinds: Sequence[int], others: Sequence[Trial]
+    ) -> Figures:
+        return figures(
+            [tallies[each] for each in self.trials.central], [tallies[each] for each in others], kinds
+        )
+
+
+def _reaction(model: Model) -> str:
+    if model.loops:
+        loops = sorted(model.loops, key=lambda loop: -sum(shift.workers for shift in loop.shifts))
+        return f"{listed([loop.user for loop in loops])} sends more as soon as it is answered"
+    if model.suspected.orphans:
+        return "the log opens amid retries that a change might have prevented (start it before the 429s)"
+    crowded = sorted(model.suspected.limits.keys() - model.retries.limits.keys())
+    return f"{listed(crowded)} retries, amid too many like requests to pick the retries out"
 
 
 def _shifts(before: Figures, after: Figures, points: float) -> tuple[int, int]:
@@ -150,7 +170,7 @@ def _notes(model: Model, splits: set[str]) -> list[str]:
     assumptions, notes = model.workload.reading.assumptions, []
     if model.retries.repeat_of:
         notes.append(
-            f"{len(model.retries.repeat_of):,} logged requests were retries, by {listed(sorted(model.retries.limits))}. "
+            f"{len(model.retries.repeat_of):,} requests were retries, by {listed(sorted(model.retries.limits))}. "
             "Each replay makes its own, so the number of requests changes with the 429s."
         )
     if splits:
@@ -160,7 +180,7 @@ def _notes(model: Model, splits: set[str]) -> list[str]:
         )
     if assumptions.list_seats > 1:
         notes.append(
-            f"The log fits best if slow LISTs took up to {assumptions.list_seats} seats each, as replayed."
+            f"The log fits best if slow LISTs took {assumptions.list_seats} seats each, as replayed."
         )
     if assumptions.balance != "logs":
         notes.append(

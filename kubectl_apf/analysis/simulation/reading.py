@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -15,11 +16,10 @@ from kubectl_apf.analysis.simulation.trace import UNKNOWN, Trace, pick
 from kubectl_apf.flowcontrol.borrowing import PERIOD, Borrowing, Demand
 from kubectl_apf.flowcontrol.seats import seat_limits
 
-# How many requests the search for the phase may pass over. In a long log the phase matters little.
-_PHASE_BUDGET = 200_000
+# How many requests a search may pass over. In a long log the phase matters little.
+_SEARCH_BUDGET = 200_000
 _MOST_PHASES = 20
-_LIST_WIDTHS = (2, 3, 5, WIDEST)
-# No LIST of some hundreds of objects is quicker than this.
+# LISTs that mostly take less than this cannot be of many hundreds of objects.
 _QUICK_LIST = 0.01
 _NOTABLE_LIST_SHARE = 0.05
 
@@ -80,6 +80,7 @@ class Reader:
     ) -> None:
         self._trace, self._routing, self._servers, self._advance = trace, routing, servers, advance
         self._groups: dict[Balance, tuple[Sequence[int], dict[tuple[int, str], Sequence[int]]]] = {}
+        self._passes = max(1, _SEARCH_BUDGET // len(trace))
         self._wide = _wide_kinds(trace, routing)
 
     def readings(self) -> list[Reading]:
@@ -89,14 +90,22 @@ class Reader:
         )
         found = [self._read(Assumptions(each, (PERIOD / 2,) * self._servers)) for each in balances]
         found.sort(key=lambda reading: reading.contradictions)
-        best, others = self._settle_borrowing(found[0]), found[1:]
-        if self._wide:
-            for seats in _LIST_WIDTHS if best.contradictions > _noise(best) else (WIDEST,):
-                other = replace(self._read(best.assumptions._replace(list_seats=seats)), timed=best.timed)
-                if other.contradictions < best.contradictions - _noise(best):
-                    best, other = other, best
-                others.append(other)
-        return [best, *(each for each in others if each.contradictions <= best.contradictions + _noise(best))]
+        best, *others = self._settle_width(self._settle_borrowing(found[0]))
+        return [best, *(each for each in (*found[1:], *others) if _rivals(each, best))]
+
+    def _settle_width(self, best: Reading) -> list[Reading]:
+        """The narrowest LISTs that explain the log best, then the wider ones that explain it as well."""
+        if not self._wide:
+            return [best]
+
+        def with_width(seats: int) -> Reading:
+            return replace(self._read(best.assumptions._replace(list_seats=seats)), timed=best.timed)
+
+        for seats in range(2, WIDEST + 1):
+            if best.contradictions > _noise(best) and not _rivals(best, other := with_width(seats)):
+                best = other
+        wider = (with_width(seats) for seats in range(WIDEST, best.assumptions.list_seats, -1))
+        return [best, *islice((each for each in wider if _rivals(each, best)), self._passes)]
 
     def _settle_borrowing(self, first: Reading) -> Reading:
         limits = seat_limits(self._routing.configuration)
@@ -107,7 +116,7 @@ class Reader:
             if not self._routing.configuration.active_levels[name].exempt
         ):
             return first
-        best, count = first, max(1, min(_MOST_PHASES, _PHASE_BUDGET // len(self._trace)))
+        best, count = first, min(_MOST_PHASES, self._passes)
         for warm in (False, True):
             scores = []
             for step in range(count):
@@ -157,6 +166,7 @@ class Reader:
                     members,
                     configuration.active_levels[name],
                     seats,
+                    self._routing.hand,
                     pooled,
                     started,
                     evidence[-1][name],
@@ -171,6 +181,10 @@ class Reader:
 
 def _noise(reading: Reading) -> float:
     return 2 + 0.05 * sum(each.throttled for server in reading.evidence for each in server.values())
+
+
+def _rivals(other: Reading, best: Reading) -> bool:
+    return other.contradictions <= best.contradictions + _noise(best)
 
 
 def _opening(trace: Trace, members: Sequence[int], seats: Sequence[int], pooled: int) -> Demand:
@@ -202,13 +216,12 @@ def _wide_kinds(trace: Trace, routing: Routing) -> set[int]:
     lists = {number for number, kind in enumerate(trace.kinds) if kind.request.verb == "list"}
     if not lists or routing.configuration.release < FIRST_WITH_WIDE_LISTS:
         return set()
-    spent, quick = [0.0] * len(trace.kinds), set()
+    spent, slowness = [0.0] * len(trace.kinds), [0] * len(trace.kinds)
     for kind, latency, rejected in zip(trace.kind, trace.latency, trace.rejected, strict=True):
         if latency > 0 and not rejected:
             spent[kind] += latency
-            if latency < _QUICK_LIST:
-                quick.add(kind)
-    slow = {kind for kind in lists - quick if not levels[routing.level[kind]].exempt}
+            slowness[kind] += 1 if latency >= _QUICK_LIST else -1
+    slow = {kind for kind in lists if slowness[kind] > 0 and not levels[routing.level[kind]].exempt}
     margin: dict[str, float] = defaultdict(float)
     for kind, seconds in enumerate(spent):
         margin[routing.level[kind]] += seconds * ((kind in slow) - _NOTABLE_LIST_SHARE)

@@ -3,80 +3,27 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import repeat
 from math import inf
 from random import Random
-from statistics import quantiles
 from typing import NamedTuple
 
 from kubectl_apf.analysis.simulation.clock import drive
-from kubectl_apf.analysis.simulation.loops import Loop, Worker
+from kubectl_apf.analysis.simulation.loops import Worker
 from kubectl_apf.analysis.simulation.queueset import Profile, Sequel, Tally, run_level
-from kubectl_apf.analysis.simulation.reading import Reading, by_level
-from kubectl_apf.analysis.simulation.retries import Retrier, Retries
+from kubectl_apf.analysis.simulation.reading import by_level
+from kubectl_apf.analysis.simulation.retries import Retrier
 from kubectl_apf.analysis.simulation.routing import Routing, charged_seats
-from kubectl_apf.analysis.simulation.seating import INSTANT
-from kubectl_apf.analysis.simulation.trace import UNKNOWN, Trace, pick
+from kubectl_apf.analysis.simulation.trace import UNKNOWN, pick
+from kubectl_apf.analysis.simulation.workload import Workload
 from kubectl_apf.flowcontrol.borrowing import Borrowing, Demand
-from kubectl_apf.flowcontrol.rejection import RetryAfter, wait_limit
+from kubectl_apf.flowcontrol.rejection import RetryAfter
 from kubectl_apf.flowcontrol.seats import seat_limits
 
-# For an operation that the log never shows served.
-_USUAL_DURATION = 0.01
 # With --scale, a copy comes within this many seconds of its original.
 _COPY_SPREAD = 1.0
-_FEWEST_TIME_OUTS = 5
 # Freed from its waits, a loop of quick requests could send without end.
 _MOST_GROWTH = 10
-
-
-class Workload:
-    """The requests that clients set out to make: retries are left out, and made anew in each replay."""
-
-    def __init__(
-        self, trace: Trace, old: Routing, reading: Reading, retries: Retries, loops: Sequence[Loop] = ()
-    ) -> None:
-        self.trace, self.old, self.reading, self.retries, self.loops = trace, old, reading, retries, loops
-        self.durations = array("d", (trace.duration(index, reading.started) for index in range(len(trace))))
-        self.pools, self.guessed = _pools(trace, self.durations)
-        for index in sorted(retries.repeat_of, reverse=True):
-            self.durations[index] = self.durations[retries.repeat_of[index]]
-        made_anew = set(retries.repeat_of.values())
-        made_anew.update(index for loop in loops for shift in loop.shifts for index in shift.members)
-        self.members = array("i", (index for index in range(len(trace)) if index not in made_anew))
-
-    @cached_property
-    def wait_limits(self) -> list[float]:
-        """The server's rule, unless the log shows otherwise: another --request-timeout, or a client that hangs up."""
-        trace, kinds = self.trace, self.trace.kinds
-        seen = defaultdict(list)
-        for kind, latency, rejected in zip(trace.kind, trace.latency, trace.rejected, strict=True):
-            if rejected and latency > INSTANT:
-                seen[kind].append(latency)
-        limits = [wait_limit(kind.timeout, self.old.configuration.release) for kind in kinds]
-        for kind, latencies in seen.items():
-            if len(latencies) >= _FEWEST_TIME_OUTS:
-                low, middle, high = quantiles(latencies)
-                if high - low < 0.1 * middle < abs(middle - limits[kind]):
-                    limits[kind] = middle
-        return limits
-
-
-def _pools(trace: Trace, durations: Sequence[float]) -> tuple[list[Sequence[float]], set[int]]:
-    """For each kind, the durations to draw from where its own is unknown; and the kinds that have none."""
-    own = [array("d") for _ in trace.kinds]
-    for kind, duration in zip(trace.kind, durations, strict=True):
-        if duration != UNKNOWN:
-            own[kind].append(duration)
-    shared: dict[tuple[str, ...], array[float]] = defaultdict(lambda: array("d"))
-    for each, found in zip(trace.kinds, own, strict=True):
-        shared[each.job] += found
-        shared[each.operation] += found
-    pools = [shared[each.job] or shared[each.operation] for each in trace.kinds]
-    return [pool or [_USUAL_DURATION] for pool in pools], {
-        kind for kind, pool in enumerate(pools) if not pool
-    }
 
 
 class Trial(NamedTuple):
@@ -87,6 +34,10 @@ class Trial(NamedTuple):
     phases: tuple[float, ...]
     stretch: float = 1.0
     """Durations are multiplied by this."""
+    luck: float = 0.0
+    """Drawn durations are off by this many standard errors."""
+    late: bool = False
+    """Whether no level has borrowed anything until the first adjustment."""
     greedy: frozenset[str] = frozenset()
     """Levels that are taken to want every seat that they can borrow."""
 
@@ -116,22 +67,24 @@ class Stage:
             for name, limit in self._limits.items()
             if name in trial.greedy
         }
+        unlent = {name: Demand(limit.nominal) for name, limit in self._limits.items()}
         for server, phase in enumerate(trial.phases):
             runs = {}
             for name, level in configuration.active_levels.items():
                 key, free = (server, name), level.exempt or name in calm
                 if key in groups or key in starters:
+                    header = RetryAfter(configuration.release, workload.retries.openings.get(key, 1))
                     runs[name] = run_level(
                         self._arrivals(trial, groups.get(key, ()), Random(f"{trial.seed} {key}")),
                         starters.get(key, ()),
                         profiles,
                         None if free else level.queuing,
-                        RetryAfter(configuration.release) if name in reacting or key in starters else None,
+                        header if name in reacting or key in starters else None,
                         inf if free else -(name in short),
                         tally,
                     )
             borrowing = Borrowing(configuration)
-            borrowing.observe({**workload.reading.opening[server], **pinned})
+            borrowing.observe({**(unlent if trial.late else workload.reading.opening[server]), **pinned})
             drive(runs, borrowing, workload.trace.arrived[0] + phase, pinned)
         return tally
 
@@ -172,8 +125,8 @@ class Stage:
         pools = workload.pools
         for time, duration, kind in zip(times, durations, kinds, strict=True):
             if duration == UNKNOWN:
-                pool = pools[kind]
-                duration = pool[int(chance() * len(pool))]
+                pool, _, error = pools[kind]
+                duration = pool[int(chance() * len(pool))] * (1 + trial.luck * error)
             yield time, duration * stretch, kind
 
     def _starters(self, trial: Trial) -> dict[tuple[int, str], list[tuple[int, Sequel]]]:
@@ -187,7 +140,9 @@ class Stage:
                 quota = repeat(1, int(_MOST_GROWTH * self.scale * len(shift.members)))
                 for place, index in enumerate(draws.choices(shift.members, weights, k=workers)):
                     kind = trace.kind[index]
-                    worker = Worker(loop, shift.stop, workload.pools[kind], trial.stretch, draws, quota)
+                    worker = Worker(
+                        loop, shift.stop, workload.pools[kind].durations, trial.stretch, draws, quota
+                    )
                     first = worker.at(trace.arrived[shift.members[place % len(shift.members)]])
                     starters[workload.reading.server[index], self.routing.level[kind]].append((kind, first))
         return starters

@@ -1,23 +1,30 @@
 """Finds the requests that repeat a rejected one. They carry no mark, but they come when Retry-After said."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from math import inf
+from random import Random
+from statistics import fmean
 from typing import NamedTuple
 
 from kubectl_apf.analysis.simulation.queueset import Sequel
 from kubectl_apf.analysis.simulation.routing import Routing
 from kubectl_apf.analysis.simulation.trace import Trace
-from kubectl_apf.flowcontrol.rejection import RetryAfter
+from kubectl_apf.flowcontrol.rejection import LONGEST_RETRY_AFTER, RetryAfter
 
 CLIENT_GO_RETRIES = 10
+# How long after Retry-After has passed a retry may come.
 _WINDOWS = (0.003, 0.006, 0.012, 0.025, 0.05, 0.1, 0.25)
-# Whole seconds, so that a client on a timer matches here as often as it does after Retry-After.
+# Whole seconds back, so that a client on a timer matches there as often as it does after Retry-After.
 _CONTROLS = (1, 2, 3)
+_OPENINGS = (1, 2, 4, 8, 16, 32)
+_SAMPLE = 1000
 _LEAST_EXCESS = 0.25
+# With more like requests than this in a window by chance, a retry cannot be told from its neighbours.
+_CROWDED = 0.7
 _FEWEST_TO_JUDGE = 5
 
 
@@ -26,6 +33,10 @@ class Retries(NamedTuple):
     """How often each user that retries does so."""
     repeat_of: Mapping[int, int]
     """For a rejected request, its retry."""
+    openings: Mapping[tuple[int, str], int]
+    """Retry-After when the log began, by server and level."""
+    orphans: Sequence[int] = ()
+    """Requests taken as retries of what was rejected before the log began."""
 
 
 class Retrier(NamedTuple):
@@ -39,60 +50,128 @@ class Retrier(NamedTuple):
         return Sequel(now + retry_after, duration, Retrier(self.left - 1, self.horizon))
 
 
-def find_retries(trace: Trace, routing: Routing, server: Sequence[int]) -> Retries:
-    arrived, latency = trace.arrived, trace.latency
-    refused = sorted(compress(range(len(trace)), trace.rejected), key=lambda at: arrived[at] + latency[at])
-    headers: dict[tuple[int, str], RetryAfter] = defaultdict(
-        lambda: RetryAfter(routing.configuration.release)
-    )
-    due = array("d", [inf]) * len(trace)
+def find_retries(trace: Trace, routing: Routing, server: Sequence[int]) -> tuple[Retries, Retries]:
+    """The retries that can be picked out; and those together with all that can only be suspected."""
+    search = _Search(trace, routing.configuration.release)
+    by_level: dict[tuple[int, str], array[int]] = defaultdict(lambda: array("i"))
+    for index in sorted(search.refused, key=search.ended):
+        by_level[server[index], routing.level[trace.kind[index]]].append(index)
+    openings = {key: search.set_due(rejections) for key, rejections in by_level.items()}
     by_user: dict[str, array[int]] = defaultdict(lambda: array("i"))
-    for index in refused:
-        kind, ended = trace.kind[index], arrived[index] + latency[index]
-        due[index] = ended + headers[server[index], routing.level[kind]].reject(ended)
-        if due[index] <= arrived[-1]:
-            by_user[trace.kinds[kind].identity.user].append(index)
-    calls = {trace.call[index]: array("i") for index in refused}
-    for index, call in enumerate(trace.call):
-        if call in calls:
-            calls[call].append(index)
+    for index in search.refused:
+        if search.due[index] <= trace.arrived[-1]:
+            by_user[trace.kinds[trace.kind[index]].identity.user].append(index)
 
-    search = _Search(trace, calls, due)
-    limits, repeat_of = {}, {}
+    limits, repeat_of, suspects, suspected = {}, {}, {}, {}
     for user, rejections in by_user.items():
         if found := search.window(rejections):
             limits[user] = search.limit(rejections, *found)
             repeat_of.update(search.match(rejections, found[0], limits[user])[0])
-    return Retries(limits, repeat_of)
+        elif window := search.crowded_window(rejections):
+            suspects[user] = CLIENT_GO_RETRIES
+            suspected.update(search.match(rejections, window, CLIENT_GO_RETRIES)[0])
+    sure = Retries(limits, repeat_of, openings)
+    generous = Retries(limits | suspects, repeat_of | suspected, openings) if suspects else sure
+    orphans = _orphans(trace, routing, server, generous)
+    return sure, generous._replace(orphans=orphans) if orphans else generous
 
 
-class _Search(NamedTuple):
-    trace: Trace
-    calls: Mapping[int, Sequence[int]]
-    due: Sequence[float]
+def _orphans(trace: Trace, routing: Routing, server: Sequence[int], retries: Retries) -> list[int]:
+    """A log that opens in an overload opens with retries, taken to be as common as just afterwards."""
+    repeats, draws = set(retries.repeat_of.values()), Random(0)
+    early: dict[str, list[int]] = defaultdict(list)
+    later: dict[str, list[bool]] = defaultdict(list)
+    for index in range(bisect_left(trace.arrived, trace.arrived[0] + 2 * LONGEST_RETRY_AFTER)):
+        kind, age = trace.kind[index], trace.arrived[index] - trace.arrived[0]
+        user, opening = (
+            trace.kinds[kind].identity.user,
+            retries.openings.get((server[index], routing.level[kind]), 1),
+        )
+        if user in retries.limits and opening > 1 and age < 2 * opening:
+            if age < opening:
+                early[user].append(index)
+            else:
+                later[user].append(index in repeats)
+    shares = {user: fmean(marks) for user, marks in later.items()}
+    return [index for user, share in shares.items() for index in early[user] if draws.random() < share]
+
+
+class _Search:
+    def __init__(self, trace: Trace, release: int) -> None:
+        self.trace, self.release = trace, release
+        self.refused = array("i", compress(range(len(trace)), trace.rejected))
+        self.due = array("d", [inf]) * len(trace)
+        self._calls = {trace.call[index]: array("i") for index in self.refused}
+        for index, call in enumerate(trace.call):
+            if call in self._calls:
+                self._calls[call].append(index)
+
+    def ended(self, index: int) -> float:
+        return self.trace.arrived[index] + self.trace.latency[index]
+
+    def set_due(self, rejections: Sequence[int]) -> int:
+        """Work out one level's Retry-After headers. Returns the opening value that the retries bear out."""
+        early = rejections[
+            : bisect_left(rejections, self.trace.arrived[0] + LONGEST_RETRY_AFTER, key=self.ended)
+        ]
+        sample = early[:: len(early) // _SAMPLE + 1]
+
+        def settle(some: Sequence[int], opening: int) -> None:
+            header = RetryAfter(self.release, opening)
+            for index in some:
+                self.due[index] = self.ended(index) + header.reject(self.ended(index))
+
+        def support(opening: int) -> float:
+            settle(early, opening)
+            found = sum(self._count(index, self.due[index], _WINDOWS[1]) for index in sample)
+            return found if opening > 1 else found + 4 * found**0.5 + _LEAST_EXCESS * len(sample)
+
+        opening = max(_OPENINGS, key=support)
+        settle(rejections, opening)
+        return opening
 
     def _after(self, index: int, moment: float) -> tuple[Sequence[int], int]:
-        same = self.calls[self.trace.call[index]]
+        same = self._calls[self.trace.call[index]]
         return same, bisect_left(same, moment, key=self.trace.arrived.__getitem__)
 
-    def _lag(self, index: int, moment: float) -> float:
+    def _count(self, index: int, moment: float, window: float) -> int:
         same, place = self._after(index, moment)
-        return self.trace.arrived[same[place]] - moment if place < len(same) else inf
+        return bisect_right(same, moment + window, place, key=self.trace.arrived.__getitem__) - place
+
+    def _counts(self, rejections: Sequence[int], window: float) -> tuple[list[int], list[int]]:
+        """How many like requests follow each Retry-After, and how many follow moments that mean nothing."""
+        sample = rejections[:: len(rejections) // _SAMPLE + 1]
+        controls = ((index, self.ended(index) - back) for index in sample for back in _CONTROLS)
+        return (
+            [self._count(index, self.due[index], window) for index in sample],
+            [
+                self._count(index, moment, window)
+                for index, moment in controls
+                if moment > self.trace.arrived[0]
+            ],
+        )
 
     def window(self, rejections: Sequence[int]) -> tuple[float, float] | None:
         """How late this user's retries come, and how often chance puts a request there. None if it makes none."""
-        trace, sample = self.trace, rejections[:: len(rejections) // 1000 + 1]
-        lags = [self._lag(index, self.due[index]) for index in sample]
-        earlier = [(at, trace.arrived[at] + trace.latency[at] - back) for at in sample for back in _CONTROLS]
-        controls = [self._lag(index, moment) for index, moment in earlier if moment > trace.arrived[0]]
         found = []
-        for window in _WINDOWS if controls else _WINDOWS[:1]:
-            hit = sum(lag <= window for lag in lags) / len(lags)
-            chance = sum(lag <= window for lag in controls) / max(len(controls), 1)
-            if hit - chance > max(_LEAST_EXCESS, 4 * (chance * (1 - chance) / len(lags)) ** 0.5):
+        for window in _WINDOWS:
+            due, controls = self._counts(rejections, window)
+            hit, chance = fmean(map(bool, due)), fmean(map(bool, controls or [window > _WINDOWS[0]]))
+            if chance > _CROWDED:
+                break
+            if hit - chance > max(_LEAST_EXCESS, 4 * (chance * (1 - chance) / len(due)) ** 0.5):
                 found.append(((hit - chance) / (1 - chance), window, chance))
         enough = 0.97 * max(found, default=(0,))[0]
         return next(((window, chance) for share, window, chance in found if share >= enough), None)
+
+    def crowded_window(self, rejections: Sequence[int]) -> float | None:
+        """For a client so busy that its retries show only as a surplus."""
+        for window in _WINDOWS[:2]:
+            due, controls = self._counts(rejections, window)
+            chance = fmean(controls or [inf])
+            if fmean(due) - chance > max(2 * _LEAST_EXCESS, 5 * (chance / len(due)) ** 0.5):
+                return window
+        return None
 
     def match(
         self, rejections: Sequence[int], window: float, limit: float

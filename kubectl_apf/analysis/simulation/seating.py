@@ -10,7 +10,7 @@ from heapq import heappop, heappush
 from math import inf, log
 
 from kubectl_apf.analysis.simulation.clock import LevelRun
-from kubectl_apf.analysis.simulation.trace import UNKNOWN, Trace
+from kubectl_apf.analysis.simulation.trace import UNKNOWN, Trace, pick
 from kubectl_apf.flowcontrol.borrowing import Demand, demand_of
 from kubectl_apf.flowcontrol.objects import PriorityLevel
 
@@ -32,7 +32,7 @@ class Evidence:
     unexplained: int = 0
     """Those of them for which the level seems to have had room."""
     unseated: int = 0
-    """Requests that were served although the level seems to have had no room."""
+    """Requests that were taken in although the level seems to have had no room."""
     departures: int = 0
     log_executing: float = 0.0
     executing_seconds: float = 0.0
@@ -51,6 +51,7 @@ def seat_level(
     members: Sequence[int],
     level: PriorityLevel,
     seats_of: Sequence[int],
+    hands: Sequence[Sequence[int]],
     pooled: int,
     started: MutableSequence[float],
     evidence: Evidence,
@@ -64,8 +65,11 @@ def seat_level(
         trace.kind,
     )
     queuing = level.queuing
-    # What a flow must have waiting before it is turned away.
-    backlog = queuing.hand_size * queuing.queue_length_limit if queuing else 0
+    length = queuing.queue_length_limit if queuing else 0
+    kinds = set(pick(kind, members))
+    room = len(set().union(*pick(hands, kinds))) * length * max(pick(seats_of, kinds)) * pooled
+    # The queues that rejections have shown to be full since a request last left.
+    full_queues: set[int] = set()
     events: list[tuple[float, int, int]] = []
     waiting: list[tuple[float, int]] = []
     in_use = executing = demand = high = 0
@@ -99,12 +103,13 @@ def seat_level(
             ends = now + latency[index]
             heappush(events, (ends, _END, index))
             if not rejected[index] or latency[index] > INSTANT:
+                # A level turns requests away only once its last seat is taken, which wide ones may never do.
+                evidence.unseated += in_use >= limit and demand >= limit * (1 + _LIMIT_ERROR) + room + 1
                 demand += seats
                 high = max(high, demand)
             if rejected[index]:
                 pass
             elif not queuing:
-                evidence.unseated += in_use > 0 and in_use + seats > limit + 1
                 heappush(events, (now, _START, index))
             elif waited[index] != UNKNOWN:
                 heappush(events, (min(now + max(waited[index] - _HANDOVER, 0), ends), _START, index))
@@ -129,11 +134,18 @@ def seat_level(
             evidence.throttled += 1
             if latency[index] > INSTANT:
                 demand -= seats
+                full_queues.clear()
                 evidence.unexplained += level.exempt or last_room > now - latency[index] / 2
             else:
-                evidence.unexplained += level.exempt or demand + seats - 1 < full + backlog * seats
+                if pooled > 1:
+                    full_queues.clear()
+                full_queues.update(hands[kind[index]])
+                evidence.unexplained += (
+                    level.exempt or demand + seats - 1 < full + len(full_queues) * length * seats
+                )
         else:
             demand -= seats
+            full_queues.clear()
             if started[index] == UNKNOWN:
                 heappop(waiting)
                 evidence.unseated += latency[index] > INSTANT

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kubectl_apf.analysis.simulation.figures import counts, figures
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
-from kubectl_apf.analysis.simulation.trace import pick
+from kubectl_apf.analysis.simulation.workload import GUESS
 
 _FIT_POINTS = 3
 _FEW_REQUESTS = 3
@@ -37,14 +37,14 @@ def _contradiction(model: Model, level: str) -> str | None:
         )
     if unseated > max(_FEW_REQUESTS, _NOTABLE_SHARE * served):
         return (
-            f"served {unseated:,} requests for which it had no seat. Either the log is from several servers "
+            f"took in {unseated:,} requests for which it had no room. Either the log is from several servers "
             "(give --replicas), or it was recorded under another configuration or seat total"
         )
     return None
 
 
 def _never_served(model: Model, kinds: Sequence[int]) -> str | None:
-    unknown = sum(pick(model.observed.rejected, model.workload.guessed.intersection(kinds)))
+    unknown = sum(model.observed.rejected[kind] for kind in kinds if model.workload.pools[kind] is GUESS)
     if unknown > _NOTABLE_SHARE * counts(model.observed, kinds).requests:
         return f"rejected {unknown:,} requests of a sort that the log never shows served, so their cost is unknown"
     return None
@@ -52,7 +52,7 @@ def _never_served(model: Model, kinds: Sequence[int]) -> str | None:
 
 def _poor_fit(model: Model, kinds: Sequence[int]) -> str | None:
     observed = counts(model.observed, kinds)
-    fit = figures(model.fit(model.central), (), kinds).rejected_percent
+    fit = figures(list(model.fit(model.central).values()), (), kinds).rejected_percent
     miss = max(fit.low - observed.rejected_percent, observed.rejected_percent - fit.high)
     if miss > max(_FIT_POINTS, 100 * _FEW_REQUESTS / observed.requests):
         return (

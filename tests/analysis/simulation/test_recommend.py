@@ -1,0 +1,161 @@
+"""Recommendations, applied to the plain model."""
+
+import shlex
+
+import pytest
+import yaml
+
+from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
+from tests.analysis.simulation.bench import BATCH, EXPORTER, INDEXER, fixed, row
+from tests.harness.objects import level, rule, schema, user
+from tests.harness.synthetic import Client, rejected_percent
+
+STEADY = [Client(EXPORTER, 25)]
+BURST = [Client(EXPORTER, 2), Client(EXPORTER, 60, start=10, stop=11)]
+
+
+def written_by(bench, commands):
+    """What the printed commands would write, each on top of those before."""
+    written = {}
+    for command in commands:
+        files = ["-f", bench.manifests(*written.values())] if written else []
+        done = bench.run(*shlex.split(command)[2:], *files, "--dry-run=client", "-o", "yaml")
+        assert done.returncode == 0, done.stderr
+        written |= {
+            (body["kind"], body["metadata"]["name"]): body for body in yaml.safe_load_all(done.stdout)
+        }
+    return list(written.values())
+
+
+@pytest.fixture
+def no_borrowing(monkeypatch):
+    """The plain model could not bear out a change that relies on it."""
+    monkeypatch.setattr("kubectl_apf.analysis.recommend.ladders._LENDABLE", ())
+
+
+def checked(bench, clients, *flags, protected=None):
+    found = bench.recommend(bench.serve(clients), *flags)
+    assert found["outcome"] == "found"
+    assert written_by(bench, found["commands"]) == found["manifests"]
+    assert rejected_percent(bench.serve(clients, *found["manifests"]), protected) <= 0.1
+    for seats in found["diff"]["seats"]:
+        if seats["name"] in CRITICAL_LEVELS:
+            assert seats["after"] >= seats["before"] and seats["guaranteedAfter"] >= seats["guaranteedBefore"]
+    return found
+
+
+def seats_after(found, name="batch"):
+    return row(found["diff"], name, "seats")["after"]
+
+
+def test_a_steady_overload_gets_the_seats_it_needs_and_one_more(bench, no_borrowing):
+    bench, clients = bench(fixed(20)), [Client(EXPORTER, 21, hold=0.25, timer=True, varied=False)]
+    found = checked(bench, clients)
+    # 5.25 seats are in use on average.
+    assert seats_after(found) == 7
+    assert found["commands"] == ["kubectl apf set-shares batch=40 workload-low=80"]
+
+
+def test_a_looser_target_or_less_traffic_needs_fewer_seats(bench, no_borrowing):
+    bench = bench()
+    calls, strict = bench.serve(STEADY), seats_after(checked(bench, STEADY))
+    assert seats_after(bench.recommend(calls, "--max-rejected", "20%")) < strict
+    assert seats_after(bench.recommend(calls, "--scale", 1.3)) > strict
+
+
+@pytest.mark.parametrize(("queuing", "flags"), [((16, 2, 5), ""), (None, "--queue ")])
+def test_a_burst_gets_a_longer_queue(bench, queuing, flags):
+    (command,) = checked(bench(fixed(35, queuing)), BURST)["commands"]
+    assert command.startswith(f"kubectl apf set-level batch {flags}--queue-length-limit")
+
+
+def test_a_queue_is_not_offered_for_an_overload_that_the_log_merely_cuts_short(bench, no_borrowing):
+    bench = bench()
+    found = bench.recommend(bench.serve([Client(EXPORTER, 25, varied=False)], seconds=6))
+    assert seats_after(found) > 7.5
+
+
+def test_a_level_that_may_not_borrow_is_allowed_to(bench):
+    bench = bench(fixed(35, (16, 6, 50)), level("workload-low", 100, lendablePercent=90))
+    found = bench.recommend(bench.serve([Client(EXPORTER, 30)], seconds=60))
+    (command,) = found["commands"]
+    assert command.startswith("kubectl apf set-level batch --borrowing-limit-percent")
+
+
+def test_a_hoarding_level_is_asked_to_lend(bench):
+    bench = bench(level("batch", 35, (16, 6, 50)))
+    (command,) = bench.recommend(bench.serve([Client(EXPORTER, 30)], seconds=60))["commands"]
+    assert command.startswith("kubectl apf set-level workload-low --lendable-percent")
+
+
+def test_a_victim_is_parted_from_a_flood(bench, no_borrowing):
+    bench = bench(fixed(35, (1, 1, 10)))
+    clients = [Client(EXPORTER, 150, hold=0.5), Client(INDEXER, 2)]
+    found = checked(bench, clients, "--serviceaccount", "batch:indexer", protected=INDEXER)
+    assert found["commands"][-1].startswith("kubectl apf isolate --serviceaccount batch:")
+
+
+def test_catch_all_cannot_change_so_its_client_moves_and_its_name_is_quoted(bench, no_borrowing):
+    name = "-o; rm $HOME"
+    bench = bench(schema("stray", "catch-all", 400, rule(user(name))))
+    found = checked(bench, [Client(name, 10)], "--for", "flowschema/stray")
+    assert f"--username={name}" in shlex.split(found["commands"][-1])
+
+
+def test_two_levels_are_both_helped(bench, no_borrowing):
+    bench = bench(fixed(10), fixed(10, name="people"), schema("people", "people", 400, rule(user("ann"))))
+    checked(bench, [Client(EXPORTER, 12), Client("ann", 10)])
+
+
+def test_a_flood_that_nothing_can_serve_names_the_client(bench):
+    bench = bench()
+    log = bench.log(bench.serve([Client(EXPORTER, 100, hold=0.5), Client(INDEXER, 2)], seconds=20))
+    found = bench.run("recommend", log, "-o", "json").json()
+    assert (found["outcome"], found["commands"], found["diff"]) == ("impossible", [], None)
+    client = found["obstacles"][0]["client"]
+    assert (client["user"], client["operation"]) == (EXPORTER, "create configmaps")
+    assert client["seats"] == pytest.approx(50, rel=0.25)
+    assert f"The client to fix is {EXPORTER}" in bench.run("recommend", log).stdout
+    refused = bench.run("recommend", log, "--manifests")
+    assert (refused.returncode, refused.stdout) == (1, "")
+
+
+def test_one_hopeless_level_does_not_stop_help_for_another(bench):
+    bench = bench(fixed(10, name="people"), schema("people", "people", 400, rule(user("ann"))))
+    found = bench.recommend(bench.serve([Client(EXPORTER, 100, hold=0.5), Client("ann", 10)], seconds=20))
+    assert (found["outcome"], [each["priorityLevel"] for each in found["obstacles"]]) == (
+        "partial",
+        ["batch"],
+    )
+    assert row(found["prediction"], "people")["rejected"] == 0
+
+
+def test_no_429s_need_no_change(bench):
+    bench = bench()
+    found = bench.recommend(bench.serve([Client(EXPORTER, 2)]))
+    assert (found["outcome"], found["commands"], found["manifests"]) == ("already-met", [], [])
+
+
+def test_nothing_is_recommended_from_a_log_that_lacks_traffic(bench):
+    bench = bench()
+    calls = bench.serve([*STEADY, Client(INDEXER, 20)])
+    found = bench.recommend([call for call in calls if call.client.user == EXPORTER])
+    assert (found["outcome"], found["commands"]) == ("unsupported", [])
+    assert "audit policy" in found["obstacles"][0]["reason"]
+
+
+def test_what_gitops_owns_gets_manifests_and_no_commands(bench):
+    owned = fixed(35)
+    owned["metadata"]["annotations"] = {"meta.helm.sh/release-name": "apf"}
+    bench = bench(owned, BATCH)
+    calls = bench.serve(BURST)
+    found = bench.recommend(calls)
+    assert found["commands"] == [] and "Helm" in found["managed"][0]
+    printed = bench.run("recommend", bench.log(calls), "--manifests").stdout
+    assert list(yaml.safe_load_all(printed)) == found["manifests"] != []
+
+
+def test_commands_reach_the_same_cluster(bench):
+    bench = bench()
+    (command,) = bench.recommend(bench.serve(BURST), "--context", "staging", "--token", "secret")["commands"]
+    assert command.endswith(" --context=staging")
