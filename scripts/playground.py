@@ -10,9 +10,11 @@ import signal
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+
+from urllib3.exceptions import HTTPError
 
 from tests.harness.binaries import Unavailable
 from tests.harness.load import MOST_SECONDS, Flow, Load
@@ -38,23 +40,30 @@ FLOWS = (
 @contextmanager
 def playground(minutes=30):
     """Yields the Server once it is rejecting requests. The load ends with the block, or after `minutes`."""
-    with Server(seats=SEATS) as server, Load(server) as load:
+    with Server(seats=SEATS) as server, ExitStack() as stack:
         put(server, *json.loads(files("kubectl_apf.sources").joinpath("stock/vke.json").read_text()))
-        over = threading.Event()
+        load, over = Load(server).__enter__(), threading.Event()
+        stack.callback(_close, load)
         sender = threading.Thread(target=_send, args=(load, time.monotonic() + 60 * minutes, over))
         sender.start()
-        try:
-            rejecting = b"apiserver_flowcontrol_rejected_requests_total{"
-            wait_until(lambda: rejecting in server.request("GET", "/metrics").data, "a 429", interval=0.5)
-            yield server
-        finally:
-            over.set()
-            sender.join()
+        stack.callback(sender.join)
+        # Ctrl-C reaches etcd too, and requests in flight would wait for it until they time out.
+        stack.callback(server.stop)
+        stack.callback(over.set)
+        rejecting = b"apiserver_flowcontrol_rejected_requests_total{"
+        wait_until(lambda: rejecting in server.request("GET", "/metrics").data, "a 429", interval=0.5)
+        yield server
+
+
+def _close(load):
+    with suppress(HTTPError):  # It tidies up on a server that has gone.
+        load.__exit__()
 
 
 def _send(load, deadline, over):
     while not over.is_set() and (seconds := min(deadline - time.monotonic(), MOST_SECONDS)) > 0:
-        with load.running(FLOWS, seconds):
+        # Requests are cut off when the server stops.
+        with suppress(HTTPError), load.running(FLOWS, seconds):
             over.wait(seconds)
 
 

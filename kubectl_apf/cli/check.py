@@ -9,8 +9,9 @@ import typer
 
 from kubectl_apf.cli.commands import command, new_app
 from kubectl_apf.cli.flags import ReportFormat, ReportOutput
+from kubectl_apf.cli.global_flags import connection_words
 from kubectl_apf.cli.log_flags import parse_window
-from kubectl_apf.cli.observing import PrometheusUrl, Selector, connection_words, open_prometheus, record, span
+from kubectl_apf.cli.observing import PrometheusUrl, Selector, open_prometheus, record, span
 from kubectl_apf.errors import UsageError
 from kubectl_apf.output.documents import print_document, to_data
 from kubectl_apf.output.progress import progress
@@ -76,7 +77,7 @@ def check(
     if save is not None:
         require_writable(save)
     if source:
-        recording, configuration = source.read(*_period(since, length), _PROMETHEUS_STEPS), None
+        recording, configuration, unread = source.read(*_period(since, length), _PROMETHEUS_STEPS), None, None
     else:
         from kubectl_apf.sources.sampler import Sampler
 
@@ -84,13 +85,16 @@ def check(
         gc.enable()
         with progress("Sampling", length or 10) as advance:
             recording = record(sampler, length or 10, advance, glimpse=True)
-        configuration = sampler.configuration
+        configuration, unread = sampler.configuration, sampler.objects_error
     adviser = Adviser(configuration, connection_words(ctx.obj))
     diagnosis = diagnose(recording, adviser)
     document = stamped(to_data(diagnosis))
     comparison = compare(before, msgspec.convert(document, SavedCheck)) if before else None
     for gap in diagnosis.gaps:
         log.warning("%s", gap)
+    if diagnosis.throttled and not source and configuration is None:
+        why = unread or "their read did not end in time."
+        log.warning("the advice has no exact figures, for want of the APF objects: %s", why)
     if output.is_document:
         print_document(document | ({"comparison": comparison} if comparison else {}), output)
     else:

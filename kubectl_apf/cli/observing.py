@@ -1,7 +1,6 @@
 """What `top` and `check` share: their sources, and sampling a cluster that may be throttling this tool."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
@@ -149,10 +148,3 @@ def _finish(sampler: "Sampler", rounds: list[Round], pause: float) -> Recording:
         if whole_window(recording).lanes or rounds[-1][0].process is None:
             break
     return recording
-
-
-def connection_words(flags: ConnectionFlags) -> list[str]:
-    """The flags that chose the cluster, for a printed command. Never a credential."""
-    chosen = {name: getattr(flags, name) for name in ("kubeconfig", "context", "cluster", "user", "server")}
-    chosen["server"] = re.sub(r"//[^/]*@", "//", chosen["server"])
-    return [f"--{name}={value}" for name, value in chosen.items() if value]

@@ -35,6 +35,7 @@ class Sampler:
         self.client = Observer(flags)
         self.refusal: ApfError | None = None
         """A 429 that cost the last round some of its reads. No more are sent in that round."""
+        self.objects_error: ApfError | None = None
         self._state: ClusterState | None = None
         self._replicas: int | None = None
         self._survey_due = self._listed_at = 0.0
@@ -113,8 +114,11 @@ class Sampler:
             reader.join(max(deadline - time.monotonic(), 0))
 
     def _read_objects(self) -> None:
-        with suppress(ApfError):
+        try:
             self._state = read_cluster(self.client, seats=False)
+        except ApfError as error:
+            self.objects_error = error
+        else:
             self._listed_at = time.monotonic()
             schemas = self._state.configuration.active_schemas
             self._scopes = {each.uid: Scope(each.level, each.name) for each in schemas}

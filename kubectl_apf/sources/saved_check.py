@@ -24,7 +24,7 @@ def read_check(path: str, shape: type[T]) -> T:
     document = _load(path)
     if document.get("version") != VERSION:
         raise ApfError(
-            f"{path} has version {document.get('version')}, and this release reads {VERSION}.",
+            f"{path} has version {document.get('version')!r}, and this release reads {VERSION}.",
             "Upgrade kubectl-apf.",
         )
     try:

@@ -2,11 +2,10 @@
 
 import shlex
 from dataclasses import replace
+from itertools import combinations, product
 
 import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from kubectl_apf.analysis.throttling.advice import Adviser
 from kubectl_apf.analysis.throttling.comparison import SavedCheck, compare
@@ -44,28 +43,22 @@ def steady(*arguments, **options):
     return Recording(tuple((scrape(at, *arguments, **options),) for at in (0, 10)), "test")
 
 
-@given(st.lists(st.integers(1, 500), min_size=1, max_size=3), st.data())
-def test_no_order_of_replicas_and_restarts_gives_a_wrong_rate(rates, data):
-    """Each round reaches some replicas, and any may restart. The rate is always that of some of them."""
-    starts, rounds = [-1000.0 * (n + 1) for n in range(len(rates))], []
-    for at in range(0, 40, 5):
-        if data.draw(st.integers(0, 5)) == 0:
-            starts[data.draw(st.integers(0, len(rates) - 1))] = at - 1.5
-        rounds.append(
-            tuple(scrape(at, rate, started=start) for rate, start in zip(rates, starts, strict=True))
-        )
-    window = whole_window(Recording(tuple(rounds), "test"))
-    usage = level_usage(window, LOW)
-    assert window.coverage.covered <= len(rates) == (window.coverage.known or 1)
-    if window.lanes:
-        covered = window.coverage.covered
-        assert (
-            sum(sorted(rates)[:covered]) - 1e-3
-            <= usage.dispatched_per_second
-            <= sum(sorted(rates)[-covered:]) + 1e-3
-        )
-        if covered == len(rates):
-            assert usage.dispatched_per_second == pytest.approx(sum(rates))
+@pytest.mark.parametrize("rates", [(7,), (1, 500), (1, 50, 500)])
+def test_no_order_of_restarts_gives_a_wrong_rate(rates):
+    """Between two rounds any one replica may restart. The rate is always that of the replicas covered."""
+    for plan in product([None, *range(len(rates))], repeat=5):
+        starts, rounds = [-1000.0 * (n + 1) for n in range(len(rates))], []
+        for at, restarted in zip(range(0, 30, 5), (None, *plan), strict=True):
+            if restarted is not None:
+                starts[restarted] = at - 1.5
+            rounds.append(
+                tuple(scrape(at, rate, started=start) for rate, start in zip(rates, starts, strict=True))
+            )
+        window = whole_window(Recording(tuple(rounds), "test"))
+        rate = level_usage(window, LOW).dispatched_per_second
+        assert (window.coverage.known or 1, window.coverage.restarts) == (len(rates), 5 - plan.count(None))
+        possible = [sum(some) for some in combinations(rates, window.coverage.covered)]
+        assert round(rate, 3) in possible if window.lanes else rate is None
 
 
 def test_scrapes_of_different_processes_give_no_verdict():

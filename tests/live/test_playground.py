@@ -18,7 +18,9 @@ def test_a_newcomer_goes_from_check_through_isolate_and_nothing_is_left(tmp_path
     environment = {"PATH": os.defpath, "KUBEBUILDER_ASSETS": str(binaries), "TMPDIR": str(tmp_path)}
     command = [sys.executable, "-m", "scripts.playground", "--minutes=3"]
     root = Path(__file__).parents[2]
-    with subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
         try:
             printed = []
             while "It stops" not in (line := next(process.stdout)):
@@ -36,7 +38,7 @@ def test_a_newcomer_goes_from_check_through_isolate_and_nothing_is_left(tmp_path
             assert run(f"{isolate} --yes && sleep 2").returncode == 0
             report = json.loads(run(f"{after} --window 3s -o json").stdout)
         finally:
-            process.send_signal(signal.SIGTERM)
+            os.killpg(process.pid, signal.SIGINT)  # As Ctrl-C does, to the servers too.
     success = by_name(report["comparison"]["flowSchemas"])["kube-system-service-accounts"]["success"]
     assert success["before"] < success["after"] == 1
     assert process.returncode == 0

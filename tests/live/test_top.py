@@ -136,7 +136,8 @@ def test_either_source_alone_shows_what_it_can(server, held, apf):
         assert ("users" in result.json()) == (reader == "dump-reader")
         # Nothing says that two dumps come from one process.
         assert (short["rejectedPerSecond"] is None) == (reader == "dump-reader")
-        assert apf("check", "--window=600ms", "--as", reader).returncode == 1
+        checked = apf("check", "--window=600ms", "--as", reader)
+        assert checked.returncode == 1 and "for want of the APF objects: permission denied" in checked.stderr
 
     refused = apf("top", "users", "--as=metrics-reader")
     assert refused.returncode == 1 and f"{DUMPS}/*" in refused.stderr

@@ -97,20 +97,28 @@ def _steps(scrapes: Sequence[Scrape]) -> list[Step]:
 
 
 def _window(recording: Recording, steps: Sequence[Step]) -> Window:
-    lanes = _lanes(steps)
+    lanes = _lanes(steps, max(map(len, recording.rounds)))
     latest = [lane[-1].after for lane in lanes] or recording.rounds[-1]
     return Window(lanes, latest, _coverage(recording, len(latest)))
 
 
-def _lanes(steps: Sequence[Step]) -> list[list[Step]]:
-    """Processes seen at the same time add up. Ones seen in turn may be one replica, so they are averaged."""
+def _lanes(steps: Sequence[Step], at_once: int) -> list[list[Step]]:
+    """Processes seen at the same time add up. Ones seen in turn may be one replica, so they are averaged.
+
+    `at_once` is the most that any round reached. Start times can be seconds off, so they never add a lane to it.
+    """
     runs: dict[str | None, list[Step]] = {}
     for step in steps:
         runs.setdefault(step.after.process, []).append(step)
     lanes: list[list[Step]] = []
     for run in sorted(runs.values(), key=lambda run: run[0].before.at):
-        if free := [lane for lane in lanes if lane[-1].after.at <= run[0].before.at]:
-            free[0] += run
+        first = run[0].before
+        free = [lane for lane in lanes if lane[-1].after.at <= first.at]
+        forerunners = [lane for lane in free if lane[-1].after.at <= (first.started or first.at)]
+        if forerunners:
+            max(forerunners, key=lambda lane: lane[-1].after.at).extend(run)
+        elif free and len(lanes) >= at_once:
+            free[0].extend(run)
         else:
             lanes.append(run)
     return lanes
