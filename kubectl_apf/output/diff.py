@@ -15,13 +15,13 @@ _MARKS = {"added": ("+", "green"), "changed": ("~", "yellow"), "deleted": ("-", 
 
 def diff_lines(diff: Diff) -> list[Line]:
     lines: list[Line] = [heading("Objects")]
-    lines += indented([line for change in diff.objects for line in _object(change)] or ["None changes."])
+    lines += indented([line for change in diff.objects for line in _object(change)] or ["No object changes."])
     if any(change.kind == PRIORITY_LEVEL for change in diff.objects):
         lines += ["", heading(f"Seats, of {seat_total(diff.server_seats, diff.server_seats_source)}")]
         lines += indented(_seats(diff.seats))
     else:
-        lines += ["", heading("Seats"), "  None move."]
-    lines += ["", heading("Traffic"), *indented(move_lines(diff.moves) or ["None moves."])]
+        lines += ["", heading("Seats"), "  No seats move."]
+    lines += ["", heading("Traffic"), *indented(move_lines(diff.moves) or ["No traffic moves."])]
     if diff.findings:
         lines += ["", heading("New findings"), *indented(finding_lines(diff.findings))]
     if diff.resolved_findings:
