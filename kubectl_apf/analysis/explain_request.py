@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_apf.analysis.seats import LevelSeats, SeatReport
-from kubectl_apf.analysis.sets.clients import describe_subject, is_broad
+from kubectl_apf.analysis.sets.clients import NODE_PREFIX, NODES, describe_subject, is_broad
 from kubectl_apf.analysis.sets.words import describe_entry, listed
 from kubectl_apf.flowcontrol.configuration import Configuration, SeatsSource
 from kubectl_apf.flowcontrol.identity import SERVICE_ACCOUNTS, Identity, split_service_account
@@ -161,7 +161,7 @@ def _almost(subject: Subject, identity: Identity) -> str | None:
     user, account = identity.user, split_service_account(identity.user)
     if kind == "Group" and account and name in (SERVICE_ACCOUNTS, f"{SERVICE_ACCOUNTS}:{account[0]}"):
         return f"needs the group {name}, which impersonation implies only when no --as-group is given"
-    if kind == "Group" and name == "system:nodes" and user.startswith("system:node:"):
+    if kind == "Group" and name == NODES and user.startswith(NODE_PREFIX):
         return "needs the group system:nodes, which a user name does not imply"
     if kind == "ServiceAccount":
         return (

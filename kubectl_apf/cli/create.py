@@ -29,6 +29,7 @@ from kubectl_apf.cli.selectors import (
     Verbs,
     rule_from,
     subjects_from,
+    values_in,
 )
 from kubectl_apf.cli.session import Session
 from kubectl_apf.cli.write import DryRun, DryRunMode, Force, WriteOptions, Yes, write
@@ -112,7 +113,7 @@ def flowschema(
     if preset and (level or verbs or resources or api_groups or urls):
         raise UsageError("--preset sets the level and the requests itself: give only the client")
     if preset is Preset.LEADER_ELECTION:
-        leases = LEASES._replace(namespaces=ctx.obj.namespaces or LEASES.namespaces)
+        leases = LEASES._replace(namespaces=values_in(ctx.obj.namespaces) or LEASES.namespaces)
         route = Route(Rule(subjects, (leases,)), LEADER_ELECTION)
     elif preset is Preset.INSPECTOR:
         route = Route(Rule(subjects, (), (INSPECTION,)), EXEMPT)

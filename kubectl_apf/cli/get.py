@@ -19,6 +19,7 @@ from kubectl_apf.cli.flags import (
     Replicas,
     ServerSeats,
     kind_named,
+    parse_ref,
 )
 from kubectl_apf.cli.session import Session
 from kubectl_apf.errors import UsageError, did_you_mean
@@ -100,7 +101,7 @@ def get(
       # Seats with a manifest applied, and no cluster
       kubectl apf get seats --from builtin -f apf.yaml
     """
-    views, names = _parse(what, names or [])
+    views, refs = _parse(what, names or [])
     session = Session(ctx.obj, source, files, server_seats)
     # Bare `get -o yaml` is a dump: the objects alone.
     shows_seats = output is not Format.NAME and (views == (SEATS,) if output.is_document else SEATS in views)
@@ -113,12 +114,11 @@ def get(
     loaded = loading()
     configuration = loaded.configuration
     report = seat_report(configuration, loaded.current_limits, counting() if counting else replicas)
-    items = _select(configuration, views, names)
     # kubectl sorts only its tables by precedence.
-    if output not in (Format.TABLE, Format.WIDE) and not names:
-        items.sort(key=lambda item: item.ref)
-    if views == (SEATS,) and names:
-        report = report._replace(levels=tuple(report.level(name) for name in names))
+    by_name = output not in (Format.TABLE, Format.WIDE)
+    items = [configuration.find(ref) for ref in refs] or _every(configuration, views, by_name=by_name)
+    if views == (SEATS,) and refs:
+        report = report._replace(levels=tuple(report.level(ref.name) for ref in refs))
     if output is Format.NAME:
         emit(qualified_name(item.ref) for item in items)
     elif not output.is_document:
@@ -126,33 +126,34 @@ def get(
     elif shows_seats:
         print_document(report, output)
     else:
-        print_objects([_as_kubectl_prints(item) for item in items], output, stream=len(names) == 1)
+        print_objects([_as_kubectl_prints(item) for item in items], output, stream=len(refs) == 1)
 
 
-def _parse(what: str | None, names: list[str]) -> tuple[tuple[str, ...], list[str]]:
-    if what is None or what == "all":
-        return _EVERYTHING, names
-    if "/" in what:
-        what, names = what.partition("/")[0], [word.rpartition("/")[2] for word in (what, *names)]
-    views = []
-    for word in what.split(","):
-        view = SEATS if word in ("seat", SEATS) else kind_named(word)
-        if view is None:
-            hint = did_you_mean(word, [*KINDS, SEATS])
-            raise UsageError(f'get shows flowschemas, prioritylevels or seats, not "{word}".{hint}')
-        views.append(view)
-    return tuple(dict.fromkeys(views)), names
+def _parse(what: str | None, names: list[str]) -> tuple[tuple[str, ...], list[Ref]]:
+    """The views to show, and the objects if any are named."""
+    if what and "/" in what:
+        refs = [parse_ref(word) for word in (what, *names)]
+        return tuple(dict.fromkeys(ref.kind for ref in refs)), refs
+    views = _EVERYTHING if what in (None, "all") else tuple(dict.fromkeys(map(_view, str(what).split(","))))
+    return views, [Ref(kind, name) for kind in _kinds(views) for name in names]
 
 
-def _select(configuration: Configuration, views: tuple[str, ...], names: list[str]) -> list[ApiObject]:
-    kinds = dict.fromkeys(FLOW_SCHEMA if view == FLOW_SCHEMA else PRIORITY_LEVEL for view in views)
-    if names:
-        return [configuration.find(Ref(kind, name)) for kind in kinds for name in names]
-    return [
-        item
-        for kind in kinds
-        for item in (configuration.schemas if kind == FLOW_SCHEMA else configuration.levels).values()
-    ]
+def _view(word: str) -> str:
+    view = SEATS if word in ("seat", SEATS) else kind_named(word)
+    if view is None:
+        hint = did_you_mean(word, [*KINDS, SEATS])
+        raise UsageError(f'get shows flowschemas, prioritylevels or seats, not "{word}".{hint}')
+    return view
+
+
+def _kinds(views: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(FLOW_SCHEMA if view == FLOW_SCHEMA else PRIORITY_LEVEL for view in views))
+
+
+def _every(configuration: Configuration, views: tuple[str, ...], *, by_name: bool) -> list[ApiObject]:
+    items: list[ApiObject] = [*configuration.schemas.values(), *configuration.levels.values()]
+    items = [item for item in items if item.kind in _kinds(views)]
+    return sorted(items, key=lambda item: item.ref) if by_name else items
 
 
 def _tables(

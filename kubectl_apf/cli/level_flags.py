@@ -6,8 +6,7 @@ import typer
 
 from kubectl_apf.analysis.edits.levels import LevelSettings
 from kubectl_apf.errors import UsageError
-
-MAX_INT32 = 2**31 - 1
+from kubectl_apf.flowcontrol.structure import MAX_INT32
 
 Shares = Annotated[
     int, typer.Option("--shares", metavar="N", min=0, max=MAX_INT32, help="The level's shares.")

@@ -1,4 +1,4 @@
-"""The loading that `lint` and `diff` share."""
+"""The loading that `lint`, `diff` and every preview share."""
 
 import logging
 
@@ -11,8 +11,8 @@ from kubectl_apf.sources.responses import StatusError
 log = logging.getLogger(__name__)
 
 
-def load_with_facts(session: Session) -> tuple[Loaded, Facts]:
-    loading = session.start_loading(keep_flaws=True)
+def load_with_facts(session: Session, *, keep_flaws: bool = True) -> tuple[Loaded, Facts]:
+    loading = session.start_loading(keep_flaws=keep_flaws)
     discovering = start(lambda: session.resources)
     loaded = loading()
     try:
@@ -23,5 +23,8 @@ def load_with_facts(session: Session) -> tuple[Loaded, Facts]:
         log.warning("discovery is forbidden, so names are checked against the built-in resources only")
         resources, discovered = builtin_resources(), False
     return loaded, Facts(
-        loaded.flaws, resources, discovered, enabled=loaded.state is None or loaded.state.enabled
+        loaded.flaws if keep_flaws else (),
+        resources,
+        discovered,
+        enabled=loaded.state is None or loaded.state.enabled,
     )

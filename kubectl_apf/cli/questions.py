@@ -1,6 +1,6 @@
 """The request and the identity that `explain` is asked about."""
 
-from urllib.parse import urlsplit
+import re
 
 from kubectl_apf.cli.flags import parse_service_account
 from kubectl_apf.cli.session import Session
@@ -31,8 +31,8 @@ def request_from(session: Session, verb: str, target: str, name: str | None, all
             raise UsageError(f'a path goes with an HTTP method, such as GET, not "{verb}"')
         if session.flags.namespace or all_namespaces:
             raise UsageError("a path has its namespace in it, so it takes neither -n nor -A")
-        address = urlsplit(target if target[0] != "/" else f"//server{target}")
-        return parse_request(verb.upper(), f"{address.path or '/'}?{address.query}")
+        uri = re.sub(r"^https?://[^/?]*/?", "/", target).partition("#")[0]
+        return parse_request(verb.upper(), uri)
     verb = verb.lower()
     if verb not in VERBS:
         hint = did_you_mean(_VERBS_FOR_METHODS.get(verb, verb), VERBS)

@@ -69,10 +69,10 @@ def rule_from(
     groups: Values,
     urls: Values,
 ) -> Rule:
-    namespaces = _values(session.flags.namespaces)
+    namespaces = values_in(session.flags.namespaces)
     if not (verbs or resources or groups or urls or namespaces):
         return every_request(*subjects)
-    chosen = _values([verb.lower() for verb in verbs or ()]) or ANY
+    chosen = values_in([verb.lower() for verb in verbs or ()]) or ANY
     for verb in chosen:
         if verb not in ("*", *VERBS) or verb == "proxy":
             raise UsageError(f'"{verb}" is not a verb that APF classifies.{did_you_mean(verb, VERBS[:-1])}')
@@ -85,7 +85,7 @@ def rule_from(
     entries = [
         ResourceRule(chosen, api_groups, names, namespaces or ANY, cluster_scope=not namespaces)
         for api_groups, names in (
-            _by_group(session, _values(resources), _values(groups)) if on_resources else ()
+            _by_group(session, values_in(resources), values_in(groups)) if on_resources else ()
         )
     ]
     return Rule(
@@ -93,7 +93,7 @@ def rule_from(
     )
 
 
-def _values(given: Sequence[str] | None) -> tuple[str, ...]:
+def values_in(given: Sequence[str] | None) -> tuple[str, ...]:
     values = tuple(dict.fromkeys(value.strip() for each in given or () for value in each.split(",")))
     return ANY if "*" in values else values
 
@@ -116,4 +116,4 @@ def _by_group(
         if session.flags.namespaces and not resource.namespaced and resource.name != "namespaces":
             raise UsageError(f"{resource.name} is cluster-scoped, so it cannot go with -n")
         by_group.setdefault(resource.api_group, []).append(f"{resource.name}/{subresource}".rstrip("/"))
-    return [((group,), _values(names)) for group, names in by_group.items()]
+    return [((group,), values_in(names)) for group, names in by_group.items()]

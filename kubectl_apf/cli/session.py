@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubectl_apf.cli.global_flags import connection_words
-from kubectl_apf.errors import ApfError, UsageError
+from kubectl_apf.errors import ApfError, UsageError, did_you_mean
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import Manifest
 from kubectl_apf.flowcontrol.resources import Resource, resolve_resource
@@ -91,7 +91,18 @@ class Session:
         """A resource and subresource, named as in kubectl."""
         # The core group comes first in every server's discovery, so its plurals need no round trip.
         core = [each for each in builtin_resources() if not each.api_group and each.name == text]
-        return resolve_resource(text, core or self.resources)
+        resource, subresource = resolve_resource(text, core or self.resources)
+        if not resource.kind:
+            hint = did_you_mean(
+                resource.api_group, {each.api_group for each in self.resources if each.name == resource.name}
+            )
+            if self.live or hint:
+                log.warning(
+                    'the API group "%s" is not known here, and is taken as written.%s',
+                    resource.api_group,
+                    hint,
+                )
+        return resource, subresource
 
     def addressed(self, text: str) -> str:
         """Advice whose commands, when pasted, reach this cluster and not the current context's."""
@@ -126,10 +137,16 @@ class Session:
             base = replace(base, server_seats=self.server_seats, seats_source="flag")
         configuration = base
         if manifests:
-            from kubectl_apf.flowcontrol.overlay import lay_over
+            from kubectl_apf.flowcontrol.overlay import kept_by_apply, lay_over
 
             configuration, more = lay_over(base, manifests)
             flaws += more
+            for place, fields in kept_by_apply(base, configuration):
+                log.warning(
+                    "%s omits %s. Defaults are shown, but kubectl apply keeps the present values.",
+                    place,
+                    fields,
+                )
         if not keep_flaws:
             _refuse(flaws)
         return Loaded(base, configuration, state, flaws)

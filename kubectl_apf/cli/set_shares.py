@@ -6,10 +6,10 @@ import typer
 from kubectl_apf.analysis.edits import levels
 from kubectl_apf.cli.commands import command, new_app
 from kubectl_apf.cli.flags import Files, Format, From, Output, ServerSeats, level_name
-from kubectl_apf.cli.level_flags import MAX_INT32
 from kubectl_apf.cli.session import Session
 from kubectl_apf.cli.write import DryRun, DryRunMode, Force, WriteOptions, Yes, write
 from kubectl_apf.errors import UsageError
+from kubectl_apf.flowcontrol.structure import MAX_INT32
 
 app = new_app()
 

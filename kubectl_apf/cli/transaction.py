@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kubectl_apf.analysis.diff import field_changes
-from kubectl_apf.analysis.edits.plan import Change, clean_manifest
+from kubectl_apf.analysis.edits.plan import Change
 from kubectl_apf.analysis.edits.preview import Preview, same_state
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
@@ -191,9 +191,9 @@ class Transaction:
 def _restored(before: ApiObject, now: ApiObject | None) -> ApiObject:
     """The earlier spec and marks, with whatever labels and annotations others have added since."""
     marks = {"metadata": {"annotations": {key: before.annotations.get(key) for key in (AUTOUPDATE, UNDO)}}}
-    return decode(
-        patched((now.body if now else clean_manifest(before)) | {"spec": before.body["spec"]}, marks)
-    )
+    kept = {key: value for key, value in before.metadata.items() if key in ("name", "labels", "annotations")}
+    body = now.body if now else before.body | {"metadata": kept}
+    return decode(patched(body | {"spec": before.body["spec"]}, marks))
 
 
 def _differences(expected: ApiObject | None, found: ApiObject | None) -> list[str]:

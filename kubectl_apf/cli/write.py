@@ -11,6 +11,7 @@ import typer
 from kubectl_apf.analysis.edits.plan import Plan, clean_manifest
 from kubectl_apf.analysis.edits.preview import Preview, preview
 from kubectl_apf.cli.flags import Format
+from kubectl_apf.cli.lint_facts import load_with_facts
 from kubectl_apf.cli.session import Session
 from kubectl_apf.cli.transaction import Interrupted, Transaction
 from kubectl_apf.errors import ApfError, UsageError
@@ -29,6 +30,8 @@ class DryRunMode(StrEnum):
     CLIENT = "client"
     SERVER = "server"
 
+
+_SUFFIXES = {DryRunMode.NONE: "", DryRunMode.CLIENT: " (dry run)", DryRunMode.SERVER: " (server dry run)"}
 
 DryRun = Annotated[
     DryRunMode,
@@ -66,11 +69,12 @@ def _write(session: Session, options: WriteOptions, plan_for: Callable[[Configur
         raise UsageError(
             "--from and -f need --dry-run=client: guards must judge the cluster that is written to"
         )
-    loaded = session.load()
+    loaded, facts = load_with_facts(session, keep_flaws=False)
     configuration = loaded.configuration
 
     def preview_on(current: Configuration) -> Preview:
-        return preview(plan_for(current), live=live, idle=loaded.state.idle_levels if loaded.state else ())
+        idle = loaded.state.idle_levels if loaded.state else ()
+        return preview(plan_for(current), live=live, idle=idle, facts=facts)
 
     def read_again() -> Configuration:
         return replace(configuration, objects=read_cluster(session.client, seats=False).configuration.objects)
@@ -121,9 +125,7 @@ def _ask(source: str) -> None:
 
 
 def _outcome(plan: Plan, dry_run: DryRunMode) -> list[str]:
-    suffix = {DryRunMode.NONE: "", DryRunMode.CLIENT: " (dry run)", DryRunMode.SERVER: " (server dry run)"}[
-        dry_run
-    ]
+    suffix = _SUFFIXES[dry_run]
     lines = [
         f"{ref} {'created' if before is None else 'deleted' if after is None else 'configured'}{suffix}"
         for ref, before, after in plan.changes

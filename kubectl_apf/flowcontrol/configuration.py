@@ -28,6 +28,7 @@ class Configuration:
     stock: Mapping[Ref, ApiObject] = field(repr=False)
     """What this release's server creates and maintains."""
     release: int
+    release_guessed: bool = False
     api_version: str = "v1"
     server_seats: int = DEFAULT_SERVER_SEATS
     seats_source: SeatsSource = "assumed"
@@ -47,6 +48,11 @@ class Configuration:
         """Every stored level, by name."""
         levels = (item for item in self.objects.values() if isinstance(item, PriorityLevel))
         return {level.name: level for level in sorted(levels, key=lambda level: level.name)}
+
+    @property
+    def release_name(self) -> str:
+        doubt = " (a guess: state the dump's release as --from FILE@1.N)" if self.release_guessed else ""
+        return f"Kubernetes 1.{self.release}{doubt}"
 
     def dangles(self, schema: FlowSchema) -> bool:
         level = self.levels.get(schema.level)

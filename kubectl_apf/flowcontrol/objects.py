@@ -18,10 +18,13 @@ EXEMPT = "exempt"
 CATCH_ALL = "catch-all"
 LEADER_ELECTION = "leader-election"
 MANDATORY = (EXEMPT, CATCH_ALL)
+# 1 is reserved for the exempt schema, so nothing gets ahead of 2 without a tie.
+FIRST_PRECEDENCE = 2
 # When these starve, controllers lose their leases and nodes go NotReady.
 CRITICAL_LEVELS = (LEADER_ELECTION, "node-high", "system")
 
 AUTOUPDATE = "apf.kubernetes.io/autoupdate-spec"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 UNDO = "kubectl-apf/undo"
 # On objects of builtin:vke: what the vendor does not publish, and the set therefore lacks.
 UNPUBLISHED = "kubectl-apf/unpublished"

@@ -1,6 +1,7 @@
 """How the server divides its seats among the levels."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from kubectl_apf.flowcontrol.configuration import Configuration
@@ -32,6 +33,11 @@ def seat_limits(configuration: Configuration) -> dict[str, Limits]:
     return {
         name: _limits(level, configuration, all_shares) for name, level in configuration.active_levels.items()
     }
+
+
+def stock_limits(configuration: Configuration) -> dict[str, Limits]:
+    """What the same server would give with nothing but its own objects."""
+    return seat_limits(replace(configuration, objects=configuration.stock))
 
 
 def _limits(level: PriorityLevel, configuration: Configuration, all_shares: int) -> Limits:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from kubectl_apf.errors import did_you_mean
-from kubectl_apf.flowcontrol.objects import FLOW_SCHEMA, FieldPath, Json
+from kubectl_apf.flowcontrol.objects import AUTOUPDATE, FLOW_SCHEMA, FieldPath, Json
 from kubectl_apf.flowcontrol.versions import (
     FIRST_WITH_BORROWING,
     FIRST_WITH_EXEMPT_SHARES,
@@ -13,7 +13,7 @@ from kubectl_apf.flowcontrol.versions import (
     version_of,
 )
 
-_INT32 = range(-(2**31), 2**31)
+MAX_INT32 = 2**31 - 1
 _TYPE_NAMES = {str: "a string", int: "a whole number", bool: "true or false", dict: "a map", list: "a list"}
 
 
@@ -88,8 +88,8 @@ def _check(value: Any, shape: Any, path: FieldPath) -> Iterator[Fault]:
         return
     wanted: Any = shape if isinstance(shape, type) else type(shape)
     if type(value) != wanted:  # noqa: E721 - a bool must not pass as an int
-        yield Fault(path, _wrong_type(value, wanted))
-    elif wanted is int and path[0] == "spec" and value not in _INT32:
+        yield Fault(path, _wrong_type(value, wanted, path))
+    elif wanted is int and path[0] == "spec" and not -MAX_INT32 - 1 <= value <= MAX_INT32:
         yield Fault(path, f"{value} does not fit in 32 bits")
     elif isinstance(shape, list):
         for index, item in enumerate(value):
@@ -102,10 +102,10 @@ def _check(value: Any, shape: Any, path: FieldPath) -> Iterator[Fault]:
                 yield Fault((*path, str(key)), _unknown_field(str(key), shape), fatal=False)
 
 
-def _wrong_type(value: Any, wanted: type) -> str:
+def _wrong_type(value: Any, wanted: type, path: FieldPath) -> str:
     if wanted is str and isinstance(value, bool | int | float):
-        text = str(value).lower()
-        return f'must be a string, but YAML reads it unquoted as {text}. Quote it: "{text}"'
+        advice = f'Quote it: "{str(value).lower()}"' if path[-1] == AUTOUPDATE else "Put it in quotes"
+        return f"must be a string, but YAML reads it unquoted as {str(value).lower()}. {advice}"
     found = f'"{value}"' if isinstance(value, str) else _TYPE_NAMES.get(type(value), str(value))
     return f"must be {_TYPE_NAMES[wanted]}, not {found}"
 

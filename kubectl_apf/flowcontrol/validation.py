@@ -62,9 +62,7 @@ def validate(body: Json, configuration: Configuration) -> list[Fault]:
         if not any(fault.path[: len(path)] == path for path in mistyped):
             faults.append(fault)
     if version != configuration.api_version and version not in served_versions(release):
-        message = (
-            f"{version} is not served by Kubernetes 1.{release}: use {GROUP}/{configuration.api_version}"
-        )
+        message = f"{version} is not served by {configuration.release_name}: use {GROUP}/{configuration.api_version}"
         faults.append(Fault(("apiVersion",), message, fatal=False))
     return faults
 

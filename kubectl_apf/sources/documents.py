@@ -1,5 +1,6 @@
 """YAML and JSON documents with their line numbers, within stated limits."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -37,9 +38,19 @@ for _tag in ("timestamp", "value", "binary"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
 for _tag in ("int", "float"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.number)
+# Go's YAML also reads these as booleans and numbers, so the server refuses them where it wants a string.
+_Loader.add_implicit_resolver("!letter", re.compile("^[yYnN]$"), list("yYnN"))
+_Loader.add_constructor("!letter", lambda _, node: node.value in "yY")
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"^[-+]?(?:[0-9]+|[0-9]+\.?[0-9]*[eE][-+]?[0-9]{1,2})$"),
+    list("+-0123456789"),
+)
 
 
 def read_documents(data: bytes, file: str) -> list[Document]:
+    # Files that were joined with cat each keep their byte order mark.
+    data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
     try:
         _check_events(data, file)
         return list(_yaml_documents(data))
@@ -151,7 +162,7 @@ def _refuse(error: Exception, data: bytes, file: str) -> list[Document]:
         if line <= getattr(getattr(error, "problem_mark", None), "line", line) + 1:
             raise unrendered(f"{file}:{line}")
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        problem = " ".join(filter(None, (error.problem, error.context)))
+        problem = ": ".join(filter(None, (error.context, error.problem)))
         raise ApfError(f"{file}:{error.problem_mark.line + 1}: not valid YAML or JSON: {problem}")
     if isinstance(error, yaml.reader.ReaderError):
         raise ApfError(f"{file}: byte {error.position} is not text: {error.reason}. Save the file as UTF-8.")

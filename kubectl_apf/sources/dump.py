@@ -1,6 +1,7 @@
 """A configuration from a saved `kubectl get flowschemas,prioritylevelconfigurations -o yaml`."""
 
 import logging
+import re
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
@@ -12,11 +13,14 @@ from kubectl_apf.sources.manifests import read_manifests
 
 log = logging.getLogger(__name__)
 
+_RELEASE = re.compile(r"(.+)@1\.([2-9]\d)")
 _HOW = "kubectl get flowschemas,prioritylevelconfigurations -o yaml"
 
 
 def read_dump(source: str) -> tuple[Configuration, list[Flaw]]:
     """Unknown fields are no flaw here: a newer server wrote them."""
+    stated = _RELEASE.fullmatch(source)
+    source = stated[1] if stated else source
     manifests = read_manifests([source])
     refs = {manifest.ref for manifest in manifests}
     advice = f"Save a dump with: {_HOW}. For manifests, use: --from builtin -f {source}"
@@ -29,9 +33,14 @@ def read_dump(source: str) -> tuple[Configuration, list[Flaw]]:
         )
     written = {version_of(manifest.body) for manifest in manifests}
     version = next((each for each in SERVED if each in written), "v1")
-    release = _likeliest_release(manifests, version)
+    release = int(stated[2]) if stated else _likeliest_release(manifests, version)
     empty = Configuration(
-        objects={}, stock=stock_objects(release), release=release, api_version=version, source=source
+        objects={},
+        stock=stock_objects(release),
+        release=release,
+        api_version=version,
+        release_guessed=not stated,
+        source=source,
     )
     configuration, flaws = lay_over(empty, manifests)
     return configuration, [flaw for flaw in flaws if flaw.fault.fatal]

@@ -24,7 +24,11 @@ MINE = Ref(PRIORITY_LEVEL, "mine")
         ("--username ann", [], 9899),
         ("--serviceaccount a:b", [], 8999),
         ("--serviceaccount kube-system:b --verb list", [], 899),
-        ("--group system:serviceaccounts --verb list", [], 899),
+        ("--group system:serviceaccounts --verb list", [], 8999),
+        ("--group system:authenticated", [], 8999),
+        ("--group system:authenticated", [schema("other", "workload-low", 700, rule(user("ann")))], 8999),
+        ("--group system:authenticated", [schema("other", "workload-low", 2000, rule(user("ann")))], 1999),
+        ("--username system:node:a --force", [], 399),
         ("--serviceaccount a:b", [schema("other", "system", 8999, rule(account("a", "c")))], 8999),
         ("--serviceaccount a:b", [schema("other", "system", 8999, rule(group("dev")))], 8998),
         (
@@ -77,6 +81,15 @@ def test_the_precedence_is_just_far_enough_ahead(apf, manifest_file, words, othe
         ("create flowschema x --username ann --level system --resource pods/log", 2, "bypasses"),
         ("create flowschema x --username ann --level system --resource nodes -n a", 2, "cluster-scoped"),
         ("create flowschema x --username ann --level system --resource widgets", 1, "its group"),
+        (
+            "create flowschema x --username ann --level system --resource pod --api-group core",
+            1,
+            "never matches",
+        ),
+        ("create flowschema x --username system:anonymous --preset inspector", 1, "to exempt"),
+        ("create flowschema x --group system:authenticated --level leader-election", 1, "crowd out"),
+        ("set-shares workload-low 100000 --server-seats 1", 1, "share of the seats"),
+        ("isolate --username system:node:a --shares 1", 1, "out of node-high"),
         ("isolate --group system:masters --shares 1", 1, "would get none"),
         ("autoupdate off pl/catch-all", 1, "mandatory"),
         ("undo pl/system", 1, "no change by this tool"),
@@ -130,6 +143,28 @@ def test_a_switch_to_reject_is_guarded_unless_the_level_is_idle():
     plan = set_level(builtin_configuration("builtin"), "workload-low", LevelSettings(reject=True))
     assert [guard.name for guard in preview(plan, live=True).guards] == ["fewer-queues"]
     assert not preview(plan, live=True, idle={"workload-low"}).guards
+
+
+@pytest.mark.parametrize("preset", ["leader-election", "inspector"])
+def test_a_client_with_a_preset_can_still_be_isolated(apf, tmp_path, preset):
+    (tmp_path / "p.yaml").write_text(
+        apf(
+            "create", "flowschema", "p", "--serviceaccount=a:b", "--preset", preset, *OFFLINE, "-oyaml"
+        ).stdout
+    )
+    result = apf("isolate", "--serviceaccount=a:b", "--shares=5", *OFFLINE, "-f", tmp_path / "p.yaml")
+    assert result.returncode == 0 and "What goes to probes and p now stays there" in result.stdout
+
+
+def test_a_level_that_the_server_would_delete_is_pinned_or_refused(apf, manifest_file):
+    doomed = ("-f", manifest_file(level("mine", 5, annotations={AUTOUPDATE: "true"})))
+    assert apf("set-shares", "mine", "6", *OFFLINE, *doomed, "-ojson").json()["metadata"]["annotations"] == {
+        AUTOUPDATE: "false"
+    }
+    assert (
+        "autoupdate off"
+        in apf("create", "flowschema", "x", "--username=ann", "--level=mine", *OFFLINE, *doomed).stderr
+    )
 
 
 # Stored data: every later release must undo these records. Add to them, and never edit them.

@@ -173,3 +173,22 @@ def test_foreign_text_stays_text(apf, manifest_file):
     for words in (("diff",), ("explain", "flowschema", "x"), ("get", "-oyaml"), ("get", "-ojson")):
         shown = apf(*words, BUILTIN, "-f", path).stdout
         assert "[/b]:cloud:" in shown and not {"\x1b", "\u202e"} & set(shown)
+
+
+def test_get_takes_objects_of_both_kinds(apf):
+    names = apf("get", "pl/exempt", "fs/probes", BUILTIN, "-oname").stdout.split()
+    assert [(name[0], name.partition("/")[2]) for name in names] == [("p", "exempt"), ("f", "probes")]
+
+
+def test_a_mistyped_group_is_taken_as_written_with_a_suggestion(apf):
+    result = apf("explain", "request", "list", "ingresses.networking.k8s.oi", "--as=ann", BUILTIN)
+    assert "(networking.k8s.oi)" in result.stdout and 'Did you mean "networking.k8s.io"' in result.stderr
+
+
+def test_a_dumps_release_can_be_stated(apf, manifest_file, tmp_path):
+    (tmp_path / "dump").write_text(apf("get", "--from=builtin:1.29", "-oyaml").stdout)
+    path = manifest_file(
+        schema("x", "system", 700, rule(user("ann"))) | {"apiVersion": "flowcontrol.apiserver.k8s.io/v1beta3"}
+    )
+    assert "a guess" in apf("lint", "--from", tmp_path / "dump", "-f", path).stdout
+    assert apf("lint", f"--from={tmp_path}/dump@1.29", "-f", path).returncode == 0

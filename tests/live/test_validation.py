@@ -5,6 +5,7 @@ import csv
 from random import Random
 
 import pytest
+import yaml
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.decoding import decode
@@ -220,3 +221,15 @@ def test_the_corpus_gets_the_verdict_of_kubectl_apply(server, shared):
                 assert (dry_run(server, manifest.body) is None) == expected, row["file"]
                 checked += 1
     assert checked > 20
+
+
+@pytest.mark.parametrize(
+    "word", ["n", "Y", "no", "089", "017", "12345e10", "1e", "2024-01-01", "1-2", "null"]
+)
+def test_unquoted_words_are_read_as_kubectl_reads_them(server, apf, tmp_path, word):
+    body = in_version(
+        schema("a", "system", 500, rule(user("ann"), resources(namespaces=["WORD"]))), server.api_version
+    )
+    (tmp_path / "f.yaml").write_text(yaml.safe_dump(body).replace("WORD", word))
+    applied = server.kubectl("apply", "--dry-run=server", "-f", tmp_path / "f.yaml")
+    assert apf("lint", "-f", tmp_path / "f.yaml").returncode == applied.returncode

@@ -8,7 +8,7 @@ import pytest
 
 from kubectl_apf.flowcontrol.identity import impersonated
 from kubectl_apf.flowcontrol.objects import AUTOUPDATE, UNDO
-from kubectl_apf.flowcontrol.versions import shares_field
+from kubectl_apf.flowcontrol.versions import in_version, shares_field
 from tests.harness.generators import random_objects, random_request, real_identities
 from tests.harness.objects import Oracle, level, put, replace_custom, rule, schema, settle, snapshot, user
 from tests.harness.server import Server, wait_until
@@ -130,6 +130,23 @@ def test_the_printed_undo_reaches_the_same_cluster(server, apf):
     assert shares(server, "system") == 30
 
 
+def test_undo_spares_a_later_schema_that_only_shares_the_name(server, apf):
+    apf("isolate", "--username=ann", "--name=x", "--shares=5", "--yes")
+    server.call("DELETE", server.path("FlowSchema", "x"))
+    apf("create", "flowschema", "x", "--username=bob", "--level=workload-high", "--yes")
+    assert apf("undo", "pl/x", "--yes").returncode == 0
+    assert snapshot(server).keys() - server.stock.keys() == {("FlowSchema", "x")}
+
+
+def test_diff_names_the_omitted_fields_that_kubectl_apply_keeps(server, apf, manifest_file):
+    body = level("workload-low", 120, annotations={AUTOUPDATE: "false"})
+    body["spec"]["limited"]["limitResponse"]["queuing"] = {"handSize": 6}
+    path = manifest_file(in_version(body, server.api_version))
+    assert "queues" in apf("diff", "-f", path).stderr.partition(" omits ")[2]
+    assert server.kubectl("apply", "-f", path).returncode == 0
+    assert state(server)[LEVEL, "workload-low"][0]["limited"]["limitResponse"]["queuing"]["queues"] == 128
+
+
 def test_the_present_value_writes_nothing(server, apf):
     start = snapshot(server)
     assert apf("set-shares", "global-default", "20").stdout == "prioritylevel/global-default unchanged\n"
@@ -169,7 +186,7 @@ def test_a_write_to_what_helm_owns_is_guarded(server, apf):
     put(server, level("charted", 5, annotations={"meta.helm.sh/release-name": "x"}))
     assert "Helm manages" in apf("set-shares", "charted", "6", "--yes").stderr
     printed = apf("set-shares", "charted", "6", "--dry-run", "-ojson").json()
-    assert printed["metadata"] == {"name": "charted", "annotations": {"meta.helm.sh/release-name": "x"}}
+    assert printed["metadata"] == {"name": "charted"}
     assert shares(server, "charted") == 5
 
 

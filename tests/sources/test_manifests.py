@@ -38,6 +38,7 @@ FORMS = {
     .encode(),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "bom": CLEAN.encode("utf-8-sig"),
+    "bom on each file": "---\n".join("\ufeff" + yaml.safe_dump(body) for body in BODIES).encode(),
     "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 json stream": "\n".join(map(json.dumps, BODIES)).encode("utf-16"),
     **{

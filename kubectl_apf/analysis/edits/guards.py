@@ -6,9 +6,19 @@ from typing import NamedTuple
 
 from kubectl_apf.analysis.diff import Diff
 from kubectl_apf.analysis.edits.plan import Plan
-from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, EXEMPT, ApiObject, PriorityLevel
-from kubectl_apf.flowcontrol.seats import never_gets_a_seat, seat_limits
+from kubectl_apf.analysis.lint import Severity
+from kubectl_apf.analysis.sets.clients import is_broad
+from kubectl_apf.flowcontrol.objects import (
+    CRITICAL_LEVELS,
+    EXEMPT,
+    ApiObject,
+    FlowSchema,
+    PriorityLevel,
+    ResourceRule,
+)
+from kubectl_apf.flowcontrol.seats import never_gets_a_seat, seat_limits, stock_limits
 
+_UNROUNDED = 10**9
 # What each tool leaves on its objects: prefixes of labels and annotations, then field managers.
 _OWNERS = {
     "Flux": (
@@ -30,12 +40,8 @@ def guards(plan: Plan, diff: Diff, *, live: bool = True, idle: Collection[str] =
 
     `idle` names the levels that are known to have had no load lately.
     """
-    found = [
-        *_no_seats(plan),
-        *_fewer_queues(plan, idle),
-        *_critical_seats(plan, diff),
-        *_traffic(plan, diff),
-    ]
+    found = [*_no_seats(plan), *_fewer_queues(plan, idle), *_critical_seats(plan)]
+    found += [*_traffic(plan, diff), *_dead_rules(diff)]
     return [*found, *_ownership(plan)] if live else found
 
 
@@ -66,46 +72,62 @@ def _fewer_queues(plan: Plan, idle: Collection[str]) -> Iterator[Guard]:
                 )
 
 
-def _critical_seats(plan: Plan, diff: Diff) -> Iterator[Guard]:
-    usual = seat_limits(replace(plan.before, objects=plan.before.stock))
-    for seats in diff.seats:
-        if seats.name not in CRITICAL_LEVELS or not seats.before or seats.name not in usual:
-            continue
-        old, new = plan.before.levels[seats.name], plan.after.levels.get(seats.name)
-        figures = [("seats", seats.before, seats.after or 0, usual[seats.name].nominal)]
-        if new and new.lendable_percent > old.lendable_percent and seats.guaranteed_before:
-            figures.append(
-                (
-                    "guaranteed seats",
-                    seats.guaranteed_before,
-                    seats.guaranteed_after or 0,
-                    usual[seats.name].lower,
-                )
+def _critical_seats(plan: Plan) -> Iterator[Guard]:
+    for name in CRITICAL_LEVELS:
+        old, new = plan.before.levels.get(name), plan.after.levels.get(name)
+        if old and new and old.ref in plan.before.stock:
+            # Rounding up hides any loss on a small server, whose total may besides be just --server-seats.
+            lends_more = new.lendable_percent > old.lendable_percent
+            losses = (
+                _loss(plan, name, total, lends_more) for total in (plan.before.server_seats, _UNROUNDED)
             )
-        for noun, before, after, stock in figures:
-            # Taking back a raise is harmless as long as the level keeps most of its stock seats.
-            if after * 2 <= (min(before, stock) if plan.undoing else before):
-                message = f"{seats.name} would lose half or more of its {noun} ({before} to {after})"
-                yield Guard("critical-seats", f"{message}: under load, leases lapse and nodes go NotReady")
-                break
+            if loss := next(filter(None, losses), None):
+                harm = "under load, leases lapse and nodes go NotReady"
+                yield Guard("critical-seats", f"{name} would lose half or more of its {loss}: {harm}")
+
+
+def _loss(plan: Plan, name: str, total: int, lends_more: bool) -> str | None:
+    before, after = (replace(each, server_seats=total) for each in (plan.before, plan.after))
+    limits = [each[name] for each in (seat_limits(before), seat_limits(after), stock_limits(before))]
+    figures = {"seats": [each.nominal for each in limits]}
+    if lends_more:
+        figures["guaranteed seats"] = [each.lower for each in limits]
+    for noun, (old, new, stock) in figures.items():
+        # Taking back a raise is harmless as long as the level keeps most of its stock seats.
+        if old and new * 2 <= (min(old, stock) if plan.undoing else old):
+            return f"share of the {noun}" if total == _UNROUNDED else f"{noun} ({old} to {new})"
+    return None
 
 
 def _traffic(plan: Plan, diff: Diff) -> Iterator[Guard]:
     removed = {change.ref.name for change in plan.changes if change.after is None}
     for move in diff.moves:
-        if move.from_level == move.to_level:
+        # What an undone schema gives back only returns to where it was.
+        if move.from_level == move.to_level or move.combined or move.from_ in removed:
             continue
-        who = move.traffic[0].clients
-        if move.to_level == EXEMPT and not plan.narrow_exemption and not move.combined:
+        moving = f"traffic of {move.traffic[0].clients} would move"
+        target = plan.after.schemas.get(move.to)
+        if move.to_level == EXEMPT and not plan.narrow_exemption:
+            yield Guard("exempt", f"{moving} from {move.from_} to exempt, where nothing limits it")
+        elif move.from_level in CRITICAL_LEVELS:
+            yield Guard("critical-traffic", f"{moving} out of {move.from_level}, into {move.to_level}")
+        elif move.to_level in CRITICAL_LEVELS and target and _lets_in_a_crowd(target):
             yield Guard(
-                "exempt", f"traffic of {who} would move from {move.from_} to exempt, where nothing limits it"
+                "critical-traffic", f"{moving} into {move.to_level}, and could crowd out what it protects"
             )
-        # What an undone schema gives back was not in the critical level before it.
-        elif move.from_level in CRITICAL_LEVELS and not move.combined and move.from_ not in removed:
-            yield Guard(
-                "critical-traffic",
-                f"traffic of {who} would move out of {move.from_level}, into {move.to_level}",
-            )
+
+
+def _lets_in_a_crowd(schema: FlowSchema) -> bool:
+    """Fair queuing shields a level from one more client, but not from a whole class of them."""
+    entries = (entry for rule in schema.rules for _, entry in rule.entries())
+    only_leases = all(isinstance(entry, ResourceRule) and entry.resources == ("leases",) for entry in entries)
+    return any(map(is_broad, schema.subjects)) and not only_leases
+
+
+def _dead_rules(diff: Diff) -> Iterator[Guard]:
+    for finding in diff.findings:
+        if finding.rule == "never-matches" and finding.severity is Severity.WARNING:
+            yield Guard("never-matches", finding.message)
 
 
 def _ownership(plan: Plan) -> Iterator[Guard]:

@@ -98,7 +98,9 @@ def _editable(name: str, configuration: Configuration) -> PriorityLevel:
 def _check_shares(shares: int, configuration: Configuration) -> None:
     # The beta versions would accept 0, and store 30.
     if shares == 0 and (configuration.release < FIRST_WITH_ZERO_SHARES or configuration.api_version != "v1"):
-        raise ApfError(f"zero shares need Kubernetes 1.30 and the v1 API; this is 1.{configuration.release}")
+        raise ApfError(
+            f"zero shares need Kubernetes 1.30 and the v1 API; this is {configuration.release_name}"
+        )
 
 
 def _limited(queuing: Queuing | None, settings: LevelSettings, configuration: Configuration) -> Json:
@@ -109,7 +111,7 @@ def _limited(queuing: Queuing | None, settings: LevelSettings, configuration: Co
     }
     limited: Json = {key: value for key, value in lending.items() if value is not None}
     if limited and configuration.release < FIRST_WITH_BORROWING:
-        raise ApfError(f"lending and borrowing need Kubernetes 1.26; this is 1.{configuration.release}")
+        raise ApfError(f"lending and borrowing need Kubernetes 1.26; this is {configuration.release_name}")
     if settings.no_borrowing_limit:
         limited["borrowingLimitPercent"] = None
     given = (settings.queues, settings.hand_size, settings.queue_length_limit)
@@ -139,6 +141,10 @@ def _plan(configuration: Configuration, specs: Mapping[str, Json]) -> Plan:
             if resets:
                 notes.append(
                     f"Auto-update goes off for {name}, or the server would revert this within a minute."
+                )
+            elif autoupdate_state(level, configuration) is AutoUpdate.DOOMED:
+                notes.append(
+                    f"Auto-update goes off for {name}, or the server would delete it within a minute."
                 )
             if UNPUBLISHED in level.annotations:
                 notes.append(f"The vendor does not publish how {name} lends, so this set lacks that.")

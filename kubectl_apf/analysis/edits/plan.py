@@ -8,12 +8,21 @@ from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.decoding import decode
-from kubectl_apf.flowcontrol.objects import AUTOUPDATE, UNDO, UNPUBLISHED, ApiObject, Json, Ref
+from kubectl_apf.flowcontrol.objects import AUTOUPDATE, LAST_APPLIED, UNDO, UNPUBLISHED, ApiObject, Json, Ref
 from kubectl_apf.flowcontrol.patches import patched
 from kubectl_apf.flowcontrol.validation import validate
 from kubectl_apf.flowcontrol.versions import FIRST_WITH_AUTOUPDATE, GROUP, in_version
 
-_NOT_FOR_GIT = (UNDO, UNPUBLISHED, "kubectl.kubernetes.io/last-applied-configuration")
+# Prefixes of the labels and annotations that tools put on a live object.
+_NOT_FOR_GIT = (
+    UNDO,
+    UNPUBLISHED,
+    LAST_APPLIED,
+    "argocd.argoproj.io/tracking-id",
+    "meta.helm.sh/",
+    "helm.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/name",
+)
 
 
 class Change(NamedTuple):
@@ -56,8 +65,8 @@ def edit(item: ApiObject, patch: Json, configuration: Configuration) -> Change:
 def edit_spec(item: ApiObject, spec: Json, configuration: Configuration) -> Change | None:
     """None if nothing would change. Auto-update goes off in the same patch, or the server would revert it."""
     patch: Json = {"spec": spec}
-    stock = autoupdate_state(item, configuration) in (AutoUpdate.ON, AutoUpdate.OFF)
-    if stock and configuration.release >= FIRST_WITH_AUTOUPDATE:
+    pinnable = autoupdate_state(item, configuration) not in (AutoUpdate.MANDATORY, AutoUpdate.CUSTOM)
+    if pinnable and configuration.release >= FIRST_WITH_AUTOUPDATE:
         patch |= annotation_patch(AUTOUPDATE, "false")
     change = edit(item, patch, configuration)
     return None if change.after == item else change
@@ -81,11 +90,10 @@ def addition(ref: Ref, spec: Json, configuration: Configuration) -> Change:
 
 def clean_manifest(item: ApiObject, replacing: ApiObject | None = None) -> Json:
     """Complete and ready to commit: nothing that a server or this tool keeps for itself."""
-    metadata = {
-        "name": item.name,
-        "labels": item.metadata.get("labels"),
-        "annotations": {key: value for key, value in item.annotations.items() if key not in _NOT_FOR_GIT},
-    }
+    metadata: Json = {"name": item.name}
+    for section in ("labels", "annotations"):
+        entries = (item.metadata.get(section) or {}).items()
+        metadata[section] = {key: value for key, value in entries if not key.startswith(_NOT_FOR_GIT)}
     return {
         "apiVersion": item.body["apiVersion"],
         "kind": item.kind,

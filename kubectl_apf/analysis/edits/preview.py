@@ -8,6 +8,7 @@ from kubectl_apf.analysis.diff import Diff, compare
 from kubectl_apf.analysis.edits.guards import Guard, guards
 from kubectl_apf.analysis.edits.plan import Change, Plan
 from kubectl_apf.analysis.edits.undo import with_undo_records
+from kubectl_apf.analysis.lint import NO_FACTS, Facts
 from kubectl_apf.flowcontrol.autoupdate import annotation_value
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import AUTOUPDATE, MANDATORY, UNDO, ApiObject
@@ -48,9 +49,9 @@ def same_state(a: ApiObject | None, b: ApiObject | None) -> bool:
     return a == b and all(a.annotations.get(key) == b.annotations.get(key) for key in (AUTOUPDATE, UNDO))
 
 
-def preview(plan: Plan, *, live: bool, idle: Collection[str] = ()) -> Preview:
+def preview(plan: Plan, *, live: bool, idle: Collection[str] = (), facts: Facts = NO_FACTS) -> Preview:
     effect = replace(plan, changes=tuple(_once_reconciled(change, plan.before) for change in plan.changes))
-    diff = compare(plan.before, effect.after)
+    diff = compare(plan.before, effect.after, facts)
     return Preview(with_undo_records(plan), diff, tuple(guards(effect, diff, live=live, idle=idle)))
 
 

@@ -148,7 +148,7 @@ def _removals(item: ApiObject, record: Record, configuration: Configuration) -> 
     other = configuration.objects.get(
         Ref(PRIORITY_LEVEL if item.kind == FLOW_SCHEMA else FLOW_SCHEMA, item.name)
     )
-    if record.paired and other and _creation(other):
+    if record.paired and other and (_creation(other) or {}).get("paired"):
         items[other.kind] = other
     for kind in (FLOW_SCHEMA, PRIORITY_LEVEL):
         if each := items.get(kind):

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from kubectl_apf.analysis.lint.registry import Context, Facts, Problem, Severity, rule
+from kubectl_apf.analysis.sets.clients import NODES
 from kubectl_apf.analysis.sets.space import URL_VERBS, resource_occurs, url_occurs
 from kubectl_apf.flowcontrol.identity import (
     ANONYMOUS,
@@ -31,7 +32,7 @@ from kubectl_apf.flowcontrol.resources import Resource
 
 _VERSION = re.compile(r"v\d+((alpha|beta)\d+)?")
 _COLLECTION_VERBS = {"*", "list", "watch", "deletecollection"}
-_GROUP_NAMES = (AUTHENTICATED, UNAUTHENTICATED, MASTERS, "system:nodes")
+_GROUP_NAMES = (AUTHENTICATED, UNAUTHENTICATED, MASTERS, NODES)
 
 
 class Dead(NamedTuple):

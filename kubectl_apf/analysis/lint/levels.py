@@ -1,11 +1,10 @@
 """Rules on how the levels divide the seats."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from kubectl_apf.analysis.lint.registry import Context, Problem, Severity, rule
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
-from kubectl_apf.flowcontrol.seats import never_gets_a_seat, seat_limits
+from kubectl_apf.flowcontrol.seats import never_gets_a_seat, seat_limits, stock_limits
 
 _LIMITED = ("spec", "limited")
 
@@ -53,10 +52,7 @@ def critical_level_starved(context: Context) -> Iterator[Problem]:
     stock configuration, by its own shares or by others'. Under load, leases lapse and nodes go NotReady.
     """
     configuration = context.configuration
-    limits, usual = (
-        seat_limits(configuration),
-        seat_limits(replace(configuration, objects=configuration.stock)),
-    )
+    limits, usual = seat_limits(configuration), stock_limits(configuration)
     for name in CRITICAL_LEVELS:
         if name in limits and name in usual and limits[name].nominal * 2 <= usual[name].nominal:
             written = (level for level in configuration.levels.values() if level.origin)

@@ -9,21 +9,17 @@ from kubectl_apf.analysis.sets.clients import describe_subject
 from kubectl_apf.analysis.sets.examples import Example, example_in
 from kubectl_apf.analysis.sets.shadowing import in_order, is_shadowed, shadowed_by
 from kubectl_apf.analysis.sets.space import OTHER, Box, contains, positions
-from kubectl_apf.analysis.sets.words import describe_box, listed
+from kubectl_apf.analysis.sets.words import describe_box, with_precedence
 from kubectl_apf.flowcontrol.identity import AUTHENTICATED, SERVICE_ACCOUNTS, Identity
 from kubectl_apf.flowcontrol.matching import subjects_of
-from kubectl_apf.flowcontrol.objects import CATCH_ALL, FlowSchema, Subject
+from kubectl_apf.flowcontrol.objects import CATCH_ALL, FIRST_PRECEDENCE, FlowSchema, Subject
 
 _PRECEDENCE = ("spec", "matchingPrecedence")
 
 
-def _named(schemas: list[FlowSchema]) -> str:
-    return listed([f"{schema.name} ({schema.precedence})" for schema in schemas])
-
-
 def _go_ahead(takers: list[FlowSchema]) -> str:
     # Nothing gets ahead of exempt and probes, and their traffic is not limited anyway.
-    beatable = [taker.precedence for taker in takers if taker.precedence > 2]
+    beatable = [taker.precedence for taker in takers if taker.precedence > FIRST_PRECEDENCE]
     return f"Set matchingPrecedence below {min(beatable)}" if beatable else "Narrow the earlier schema"
 
 
@@ -46,7 +42,7 @@ def shadowed(context: Context) -> Iterator[Problem]:
             yield Problem(
                 Severity.WARNING if harmless else Severity.ERROR,
                 schema,
-                f"no request can reach it at {schema.precedence}: all go to {_named(takers)} first",
+                f"no request can reach it at {schema.precedence}: all go to {with_precedence(takers)} first",
                 "Narrow the earlier schema." if stock else f"{_go_ahead(takers)}, or delete this schema.",
                 _PRECEDENCE,
                 example=example_in([claim.box], claims.identities(claim.subjects)[0], claims.space),
@@ -100,7 +96,7 @@ def _lost_part(claims: Claims, claim: Claim, subject: Subject, identity: Identit
                     Severity.WARNING,
                     schema,
                     f"for {describe_subject(subject)}, it never receives {describe_box(part, claims.space)}: "
-                    f"that goes to {_named(takers)} first",
+                    f"that goes to {with_precedence(takers)} first",
                     f"{_go_ahead(takers)}, or take that part out of the rule.",
                     claim.path,
                     example=example_in(
@@ -128,7 +124,7 @@ def _carved_out(claims: Claims, taker: Claim, claim: Claim) -> bool:
             subjects_of(each) & set(outer.subjects) for each in clients
         )
 
-    return taker.schema.precedence <= 2 or (within(taker, claim) and not within(claim, taker))
+    return taker.schema.precedence <= FIRST_PRECEDENCE or (within(taker, claim) and not within(claim, taker))
 
 
 @rule

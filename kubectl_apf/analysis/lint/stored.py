@@ -7,7 +7,7 @@ from kubectl_apf.analysis.sets.claims import claims_of
 from kubectl_apf.analysis.sets.examples import example_in
 from kubectl_apf.errors import nearest
 from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state, is_tuned
-from kubectl_apf.flowcontrol.objects import AUTOUPDATE, EXEMPT
+from kubectl_apf.flowcontrol.objects import AUTOUPDATE, PRIORITY_LEVEL, Ref
 
 _ANNOTATION = ("metadata", "annotations", AUTOUPDATE)
 _SUGGESTIONS = 50
@@ -38,8 +38,10 @@ def missing_level(context: Context) -> Iterator[Problem]:
         fix = f"Create it: kubectl apf create prioritylevel {schema.level} --shares N"
         if schema.level in refused:
             fix = "Mend the level's manifest, which the server would refuse."
-        elif schema.level == EXEMPT:
+        elif schema.level in configuration.levels:
             fix = "Give the exempt level its spec.exempt back."
+        elif Ref(PRIORITY_LEVEL, schema.level) in configuration.stock:
+            fix = "It is a stock level, which the server creates again within a minute."
         # Comparing every missing name with every level would be quadratic.
         elif count < _SUGGESTIONS and (similar := _similar(schema.level, list(configuration.levels))):
             fix = f'If you meant "{similar}", name that. Or {fix[0].lower()}{fix[1:]}'

@@ -22,7 +22,7 @@ from kubectl_apf.flowcontrol.matching import subjects_of
 from kubectl_apf.flowcontrol.names import is_dns_label
 from kubectl_apf.flowcontrol.objects import FlowSchema, Subject
 
-NODE_PREFIX = "system:node:"
+NODE_PREFIX, NODES = "system:node:", "system:nodes"
 
 
 def account_namespace(group: str) -> str | None:
@@ -38,7 +38,7 @@ def is_free_group(subject: Subject) -> bool:
 
 def is_broad(subject: Subject) -> bool:
     """A whole class of clients, whose members nobody chose one by one."""
-    return subject.name == "*" or (subject.kind == "Group" and not is_free_group(subject))
+    return subject.name in ("*", ANONYMOUS) or (subject.kind == "Group" and not is_free_group(subject))
 
 
 class Clients:
@@ -81,7 +81,7 @@ class Clients:
     def is_combined(self, identity: Identity) -> bool:
         """Whether it takes two memberships at once. Such a client can exist, but nothing says that one does."""
         groups = self.free_groups(identity)
-        if identity.user.startswith(NODE_PREFIX) and groups == ["system:nodes"]:
+        if identity.user.startswith(NODE_PREFIX) and groups == [NODES]:
             return False
         return len(groups) + (identity.user != self.other) > 1
 

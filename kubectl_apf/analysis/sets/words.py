@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from kubectl_apf.analysis.sets.clients import describe_subject
 from kubectl_apf.analysis.sets.space import OTHER, Box, Dimension, RequestSpace, contains
-from kubectl_apf.flowcontrol.objects import NonResourceRule, ResourceRule, Rule
+from kubectl_apf.flowcontrol.objects import FlowSchema, NonResourceRule, ResourceRule, Rule
 
 _NAMES_SHOWN = 12
 
@@ -13,6 +13,10 @@ def listed(names: Sequence[str], last: str = "and") -> str:
     if len(names) > _NAMES_SHOWN:
         names = [*names[: _NAMES_SHOWN - 1], f"{len(names) - _NAMES_SHOWN + 1} more"]
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def with_precedence(schemas: Iterable[FlowSchema]) -> str:
+    return listed([f"{schema.name} ({schema.precedence})" for schema in schemas])
 
 
 def describe_boxes(boxes: Iterable[Box], space: RequestSpace) -> tuple[str, ...]:

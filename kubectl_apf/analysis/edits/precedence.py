@@ -1,0 +1,137 @@
+"""Where a new schema must stand: ahead of all that now take its traffic, with no tie, and no further."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kubectl_apf.analysis.sets.claims import Claim, Claims, claims_of, vocabulary_of
+from kubectl_apf.analysis.sets.clients import NODE_PREFIX, NODES
+from kubectl_apf.analysis.sets.shadowing import in_order
+from kubectl_apf.analysis.sets.words import with_precedence
+from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.identity import Identity, impersonated
+from kubectl_apf.flowcontrol.objects import (
+    CRITICAL_LEVELS,
+    EXEMPT,
+    FIRST_PRECEDENCE,
+    LEADER_ELECTION,
+    FlowSchema,
+    Subject,
+)
+
+PROTECTED_LEVELS = (EXEMPT, LEADER_ELECTION)
+# A schema for a protected level leaves room behind it, so that its client can still be isolated.
+_ROOM = 10
+# The stock schemas ahead of this are the control plane's and the nodes'.
+_WORKLOADS_FROM = 1000
+
+
+class Placement(NamedTuple):
+    precedence: int
+    left: list[FlowSchema]
+    """Schemas that keep their part of the subjects' own traffic."""
+    earlier: list[FlowSchema]
+    """Schemas that still come first for clients that they single out."""
+
+
+def place(
+    configuration: Configuration, draft: FlowSchema, given: int | None, spared: tuple[str, ...]
+) -> Placement:
+    """Traffic that now goes to the `spared` levels stays there."""
+    claims = Claims(configuration, vocabulary_of(configuration, configuration.changed([draft])))
+    wanted = list(claims_of(draft, claims.space))
+    if not wanted:
+        raise ApfError("no request that APF classifies could match that rule")
+    own = _takers(claims, wanted, _own_identities(claims, draft.subjects), claims.everything)
+    left = [
+        each
+        for each in own
+        if each.level in spared or (each.level == EXEMPT and each.precedence <= FIRST_PRECEDENCE)
+    ]
+    beaten = [each for each in own if each not in left]
+    if not beaten:
+        raise ApfError(
+            f"all of that traffic goes to {with_precedence(left)}, so a new schema would get none of it"
+        )
+    members = _takers(claims, wanted, claims.members(draft.subjects), claims.everything)
+    overlapping = _overlapping(claims, wanted)
+    tied = {schema.precedence: schema.name for schema in overlapping}
+    first = min([*beaten, *_overtaken(members, configuration)], key=lambda schema: schema.rank)
+    start = (
+        max(first.precedence - _ROOM, FIRST_PRECEDENCE)
+        if draft.level in PROTECTED_LEVELS
+        else first.precedence
+    )
+    candidates = range(min(start, first.precedence - 1), FIRST_PRECEDENCE - 1, -1)
+    best = next((each for each in candidates if each not in tied), None)
+    if given is not None:
+        ahead = [schema for schema in beaten if schema.precedence <= given]
+        if ahead or given in tied:
+            problem = f"is not ahead of {with_precedence(ahead)}" if ahead else f"ties with {tied[given]}"
+            advice = f" Use {best}, or leave --precedence out." if best else ""
+            raise ApfError(f"precedence {given} {problem}.{advice}")
+        best = given
+    if best is None:
+        raise ApfError(
+            f"there is no free precedence ahead of {with_precedence([first])}. Raise that schema's first."
+        )
+    if pulled := [schema for schema in left if schema.precedence > best]:
+        raise ApfError(
+            f"to get ahead of {with_precedence([first])}, it would also take traffic from {with_precedence(pulled)}.",
+            f"Give that a matchingPrecedence below {best - 1} first, or narrow this with --verb or --resource.",
+            "To take that traffic too, add --everything.",
+        )
+    custom = [schema for schema in overlapping if schema.ref not in configuration.stock]
+    earlier = {each.name: each for each in (*members, *custom) if each.precedence < best and each not in left}
+    return Placement(best, left, sorted(earlier.values(), key=lambda schema: schema.rank))
+
+
+def prove(after: Configuration, schema: FlowSchema, left: list[FlowSchema]) -> None:
+    """On the finished configuration, only the schemas that are meant to keep their part get any."""
+    claims = Claims(after)
+    wanted = list(claims.select(claims.of(schema.name)))
+    takers = _takers(claims, wanted, _own_identities(claims, schema.subjects), claims.ahead_of(schema.name))
+    if others := [each for each in takers if each not in left]:
+        raise ApfError(f"{with_precedence(others)} would still take some of that traffic from {schema.name}")
+
+
+def _own_identities(claims: Claims, subjects: tuple[Subject, ...]) -> list[Identity]:
+    identities = claims.identities(subjects)
+    # The server implies no group from the name, but every real node's credential has this one.
+    return identities + [
+        impersonated(each.user, [NODES]) for each in identities if each.user.startswith(NODE_PREFIX)
+    ]
+
+
+def _takers(
+    claims: Claims, wanted: list[Claim], identities: Iterable[Identity], selection: int
+) -> list[FlowSchema]:
+    return in_order(
+        taker
+        for identity in identities
+        for claim in wanted
+        for taker, _ in claims.takers(identity, claim.box, selection)
+    )
+
+
+def _overtaken(members: list[FlowSchema], configuration: Configuration) -> list[FlowSchema]:
+    """Of the schemas that single out a group's members: those behind all that the cluster itself depends on."""
+    vital = [
+        schema.precedence
+        for schema in members
+        if schema.level in (EXEMPT, *CRITICAL_LEVELS)
+        or (schema.ref in configuration.stock and schema.precedence < _WORKLOADS_FROM)
+    ]
+    return [schema for schema in members if schema.precedence > max(vital, default=FIRST_PRECEDENCE) + _ROOM]
+
+
+def _overlapping(claims: Claims, wanted: list[Claim]) -> list[FlowSchema]:
+    """The schemas that match some of the same requests, even if only for a client with two memberships."""
+    return in_order(
+        rival
+        for claim in wanted
+        for subject in claim.subjects
+        for identity in claims.clients.smallest(subject)
+        for rival, _ in claims.meeting(claim.box, claims.matching_any_like(identity))
+        if any(claims.clients.joint(subject, other) for other in rival.subjects)
+    )
