@@ -12,6 +12,7 @@ from kubectl_apf.flowcontrol.scrapes import DISABLED, SERVER, Count, Gauge, Scop
 from kubectl_apf.sources import debug_dumps
 from kubectl_apf.sources.client import Client
 from kubectl_apf.sources.connection_flags import ConnectionFlags
+from kubectl_apf.sources.request_dump import RequestDump, read_arrivals, read_requests
 from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, Response
 
 METRICS, DUMPS = "/metrics", f"{debug_dumps.DUMPS}/*"
@@ -53,12 +54,22 @@ class Observer(Client):
         """The server's time to within a second, on a clock that never jumps."""
         return self._epoch + time.monotonic()
 
-    def requests(self) -> tuple[debug_dumps.RequestDump, str] | None:
-        """The request dump, and the UID of the schema that served it."""
+    def requests(self, last: Scrape, asked: float) -> tuple[RequestDump, str] | None:
+        """The request dump, and the UID of the schema that served it.
+
+        `last` is this replica's latest scrape, and `asked` is when it was asked for, by time.monotonic().
+        """
         response = self.read(f"{debug_dumps.REQUESTS_PATH}?includeRequestDetails=1")
         if response is None:
             return None
-        dump = debug_dumps.read_requests(response.body, _date(response) or self.now())
+        now = _date(response) or self.now()
+        dump = read_requests(response.body, now)
+        # A line break in a path can pass for a row. The dump without paths tells, at the cost of a read.
+        doubtful = not (dump.regular and dump.fits(last, time.monotonic() - asked))
+        if doubtful and (plain := self.read(debug_dumps.REQUESTS_PATH)):
+            confirmed = read_requests(response.body, now, read_arrivals(plain.body))
+            # With no request in common, a gateway has given the two reads to different replicas.
+            dump = confirmed if confirmed.requests or not dump.regular else dump
         return dump, response.headers.get(SCHEMA_UID_HEADER, "")
 
     def gaps(self) -> list[str]:

@@ -15,6 +15,7 @@ from kubectl_apf.sources.cluster import ClusterState, count_replicas, read_clust
 from kubectl_apf.sources.connection_flags import ConnectionFlags
 from kubectl_apf.sources.metrics import read_page
 from kubectl_apf.sources.replica import METRICS, Observer, only_levels, without_own
+from kubectl_apf.sources.request_dump import request_gauges
 from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, StatusError
 
 _SURVEY_SECONDS, _SURVEY_PATIENCE = 60, 2
@@ -43,7 +44,9 @@ class Sampler:
         self._scopes: dict[str, Scope] = {}
         self._known: set[str | None] = set()
         self._served: dict[str | None, Counter[str]] = {}
-        self._process: str | None = None
+        self._last: Scrape | None = None
+        """From the replica that the connection leads to."""
+        self._last_asked = 0.0
         self._breaks = 0
 
     @property
@@ -60,7 +63,7 @@ class Sampler:
 
     def glimpse(self) -> tuple[SeenRequest, ...] | None:
         """The requests on the replica last scraped, at far less cost than a round."""
-        if (answer := self.client.requests()) is None:
+        if self._last is None or (answer := self.client.requests(self._last, self._last_asked)) is None:
             return None
         dump, uid = answer
         self._lists_executing = dump.lists_executing
@@ -129,7 +132,7 @@ class Sampler:
 
     def _scrape(self, found: Container[str | None], *, fresh: bool) -> Scrape:
         self._credit_served()
-        page = None
+        page, asked = None, time.monotonic()
         if (self._counts or (self._replicas or 1) > 1) and METRICS not in self.client.denied:
             if fresh:
                 # A load balancer keeps a connection on one replica. Only a new one can reach another.
@@ -150,7 +153,7 @@ class Sampler:
         if scrape.process is None and self._replicas == 1 and scrape.counts:
             # With no start time, a restart shows only as a broken connection or a count that falls.
             scrape = replace(scrape, process=f"sole {self._breaks}")
-        self._process = scrape.process
+        self._last, self._last_asked = scrape, asked
         served = self._credit_served().copy()
         if scrape.process in found:
             return scrape
@@ -163,7 +166,7 @@ class Sampler:
             own[scopes[uid]] += served[uid]
         scrape = without_own(scrape, scopes.get(first.headers.get(SCHEMA_UID_HEADER, "")), own)
         if page is None and scrape.requests is not None and self._lists_executing:
-            gauges = dict.fromkeys(scrape.gauges, _IDLE) | debug_dumps.request_gauges(scrape.requests)
+            gauges = dict.fromkeys(scrape.gauges, _IDLE) | request_gauges(scrape.requests)
             scrape = replace(scrape, gauges=gauges)
         return scrape
 
@@ -184,7 +187,7 @@ class Sampler:
 
     def _credit_served(self) -> Counter[str]:
         """Book this tool's latest requests to the process that the connection leads to."""
-        served = self._served.setdefault(self._process, Counter())
+        served = self._served.setdefault(self._last.process if self._last else None, Counter())
         while self.client.served:
             served[self.client.served.pop()] += 1
         return served

@@ -2,7 +2,9 @@
 
 import json
 import signal
+import time
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote
 
@@ -89,6 +91,34 @@ def test_a_line_break_in_a_path_loses_no_request(server, held, apf):
         users = apf("top", "users", "--level=short", "-ojson").json()["users"]
     assert sum(each["waiting"] for each in users) == 5
     assert by_name(users)["mallory"]["verb"] == "create"
+
+
+def false_row(level, gap, ago=60):
+    when = f"{datetime.now(UTC) - timedelta(seconds=ago):%Y-%m-%dT%H:%M:%SZ}"
+    return f",{gap}".join(
+        [level, "short", "0", "0", "x", when, "9", "0", "0s", when, "innocent", "list", "/"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "gap", "ago"),
+    [("short", " ", 0), ("short", "\t", 60), ("nowhere", "\t", 0), ("short", "\t", -600)],
+)
+def test_a_line_break_in_a_path_adds_no_request(server, held, apf, name, gap, ago):
+    """With tabs, the server itself pads the false row like the others."""
+    path = quote(f"default/configmaps/a/b/c,\t,\t,\t,\t,\t\n{false_row(name, gap, ago)}")
+    with holding_seats(server, "mallory", groups=("short",), namespace=path):
+        wait_for_requests(server, "short", waiting=5)
+        time.sleep(
+            2 if ago > 0 else 0
+        )  # Only requests that are older than the scrape are held to its counts.
+        users = apf("top", "users", "-ojson").json()["users"]
+    assert "innocent" not in by_name(users)
+    assert sum(each["waiting"] for each in users) == 5
+
+
+def test_an_ordinary_dump_is_read_once(server, held, apf):
+    assert apf("top", "users", "-v6").stderr.count("dump_requests") == 1
 
 
 def test_the_tools_own_requests_are_left_out(server, apf):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubectl_apf.flowcontrol.scrapes import Gauge, Scope, SeenQueue
-from kubectl_apf.sources.debug_dumps import REQUESTS_PATH, read_levels, read_queues, read_requests
+from kubectl_apf.sources.debug_dumps import REQUESTS_PATH, read_levels, read_queues
+from kubectl_apf.sources.request_dump import read_arrivals, read_requests
 
 EARLY, LATE, NEVER = "2026-03-01T10:00:00.123456789Z", "2026-03-01T10:00:02.5Z", "0001-01-01T00:00:00Z"
 NOW = datetime.fromisoformat("2026-03-01T10:00:02Z").timestamp()
@@ -65,6 +66,20 @@ def test_no_name_or_path_shifts_a_column(pairs):
     assert [(each.user, each.verb, each.path[1:]) for each in requests] == [(u, "get", p) for u, p in pairs]
 
 
+def test_a_row_from_the_future_is_not_believed():
+    dump = read_requests(
+        padded([*FIRST, *COST, *DETAILS], row("eve", "/", arrived="2099-01-01T00:00:00Z")), NOW
+    )
+    assert (dump.requests, dump.regular) == ((), False)
+
+
+def test_what_follows_a_line_break_in_a_name_is_no_arrival():
+    names = ["ann", f"eve\nlow, sa, 3, 0, x, {LATE}", "bob"]
+    times = [f"2026-03-01T10:00:00.{n}Z" for n in range(3)]
+    rows = (["low", "sa", "3", "0", name, time] for name, time in zip(names, times, strict=True))
+    assert read_arrivals(padded(FIRST, *rows)) == {("low", "sa", times[0]), ("low", "sa", times[2])}
+
+
 def test_ages_run_to_the_dumps_own_request_which_is_left_out():
     dump = read_requests(
         padded(
@@ -86,7 +101,7 @@ def test_the_oldest_columns_and_the_exempt_row_of_none():
     assert [(each.user, each.seats, each.executing, each.queue) for each in dump.requests] == [
         ("ann", 1, False, 3)
     ]
-    assert not dump.lists_executing
+    assert dump.regular and not dump.lists_executing
     queues = padded(
         ["PriorityLevelName", "Index", "PendingRequests", "ExecutingRequests", "VirtualStart"],
         ["exempt", *["<none>"] * 4],
