@@ -17,6 +17,7 @@ from kubectl_apf.output.documents import to_data
 from kubectl_apf.sources.builtin import builtin_configuration
 
 LOW = "workload-low"
+HELM = {"app.kubernetes.io/managed-by": "Helm"}
 STOCK = replace(builtin_configuration("builtin"), seats_source="server")
 
 
@@ -95,9 +96,21 @@ def test_one_full_replica_among_idle_ones_is_not_taken_for_bursts():
     assert any("Only 1 of 3 replicas" in fact for fact in finding.evidence)
 
 
-def advice_for(user, level=LOW):
+def test_requests_that_are_stuck_by_the_end_are_not_taken_for_a_flood():
+    """Others were rejected early in the window, when the seats had not yet been held for long."""
+
+    def holding(at):
+        held = request("uploader")._replace(seats=50, age_seconds=at, executing_seconds=at)
+        once = scrape(at, requests=(held,))
+        counts = {**once.counts[Scope(LOW)], (Count.REJECTED, "queue-full"): 100 * (at > 0)}
+        return (replace(once, counts={Scope(LOW): counts}),)
+
+    assert diagnose(Recording(tuple(map(holding, (0, 3, 6))), "test"), Adviser(STOCK)).verdict == "stuck"
+
+
+def advice_for(user, level=LOW, configuration=STOCK):
     requests = (request(user, level=level),) * 9 + (request("ann", level=level),)
-    (finding,) = diagnose(steady(100, 100, requests=requests, level=level), Adviser(STOCK)).findings
+    (finding,) = diagnose(steady(100, 100, requests=requests, level=level), Adviser(configuration)).findings
     return finding.advice
 
 
@@ -107,9 +120,32 @@ def test_a_list_storm_is_named_and_a_strangers_name_stays_one_word():
     assert shlex.split(isolate.command)[2:4] == ["isolate", "--username=-x; rm 'a' $(b)"]
 
 
-@pytest.mark.parametrize(("user", "level"), [("system:kube-scheduler", "workload-high"), ("agent", "system")])
+@pytest.mark.parametrize(
+    ("user", "level"),
+    [
+        ("system:kube-scheduler", "workload-high"),
+        ("system:serviceaccount:kube-system:generic-garbage-collector", "workload-high"),
+        ("system:serviceaccount:kube-system:endpointslice-controller", "workload-high"),
+        ("system:serviceaccount:kube-system:coredns", "workload-high"),
+        ("*", "global-default"),
+        ("agent", "system"),
+    ],
+)
 def test_the_control_plane_is_never_fenced_in(user, level):
     assert not any("isolate" in (each.command or "") for each in advice_for(user, level))
+
+
+def test_a_level_that_helm_owns_is_printed_and_not_written():
+    level = STOCK.levels["global-default"]
+    owned = replace(level, body=level.body | {"metadata": level.metadata | {"labels": HELM}})
+    last = advice_for("eve", "global-default", STOCK.changed([owned]))[-1]
+    assert last.command == "kubectl apf set-shares global-default 56 --dry-run=client -o yaml"
+    assert "Helm manages" in last.text
+
+
+def test_a_change_that_would_be_refused_is_not_advised():
+    isolate = advice_for("global-default")[1]
+    assert isolate.command is None and "already" in isolate.text
 
 
 def test_shares_are_raised_by_a_bounded_step():

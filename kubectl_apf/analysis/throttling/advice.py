@@ -1,21 +1,29 @@
 """What to do about a cause: the client's behaviour first, then isolation, then shares."""
 
-import math
+import re
 import shlex
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from kubectl_apf.analysis.edits.levels import LevelSettings, set_level, set_shares
+from kubectl_apf.analysis.edits.plan import Plan
+from kubectl_apf.analysis.edits.preview import preview
+from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for
 from kubectl_apf.analysis.throttling.causes import Cause, Pressure
 from kubectl_apf.analysis.throttling.clients import ClientUsage
+from kubectl_apf.analysis.throttling.shares import raised_shares, seats_wanted
 from kubectl_apf.analysis.throttling.wording import counted
+from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.identity import split_service_account
-from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, EXEMPT, PriorityLevel
-from kubectl_apf.flowcontrol.seats import nominal_seats, total_shares
+from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, EXEMPT, PriorityLevel, Subject
 
-_HEADROOM = 1.2
-_CONTROL_PLANE = ("system:kube-", "system:node:", "system:apiserver")
+# The controller manager runs each of its controllers as an account in kube-system.
+_CONTROL_PLANE = re.compile(
+    "system:(kube-.*|node:.*|apiserver|serviceaccount:kube-system:(.*-controller|.*-garbage-collector"
+    "|.*token-cleaner|bootstrap-signer|horizontal-pod-autoscaler|persistent-volume-binder|root-ca-cert-publisher"
+    "|cloud-controller-manager|coredns|kube-dns|kube-proxy))"
+)
 _LIST_STORM = "Watch through an informer instead of polling, page with limit=, and narrow with selectors."
 _BACKOFF = "honour Retry-After and back off with jitter"
 
@@ -32,8 +40,30 @@ class Adviser:
     connection: Sequence[str] = ()
     """The flags that lead a printed command to the cluster that was checked."""
 
+    def kubectl(self, *words: object) -> str:
+        return shlex.join(["kubectl", *map(str, words), *self.connection])
+
     def command(self, *words: object) -> str:
-        return shlex.join(["kubectl", "apf", *map(str, words), *self.connection])
+        return self.kubectl("apf", *words)
+
+    def _write(self, text: str, plan_for: Callable[[Configuration], Plan], *words: object) -> Advice:
+        """The command is offered only as far as it would pass the guards."""
+        if self.configuration is None:
+            return Advice(text, self.command(*words))
+        try:
+            guards = preview(plan_for(self.configuration), live=True).guards
+        except ApfError as error:
+            return Advice(f"{text} As things stand, {words[0]} would refuse: {error.message.rstrip('.')}.")
+        if harm := next((guard for guard in guards if guard.name != "gitops"), None):
+            return Advice(f"{text} As things stand, {words[0]} would refuse: {harm.message}.")
+        if guards:
+            return Advice(
+                f"{text} {guards[0].message}.", self.command(*words, "--dry-run=client", "-o", "yaml")
+            )
+        return Advice(text, self.command(*words))
+
+    def _set_level(self, text: str, name: str, settings: LevelSettings, *flags: object) -> Advice:
+        return self._write(text, lambda now: set_level(now, name, settings), "set-level", name, *flags)
 
     def on(self, pressure: Pressure, *, lists: bool) -> list[Advice]:
         """`lists` says that most of what the server rejected were LISTs."""
@@ -84,22 +114,24 @@ class Adviser:
         yield self._stop_lending(pressure)
 
     def _stop_lending(self, pressure: Pressure) -> Advice:
-        return Advice(
+        text, settings = (
             "Seats that a level does not lend are always its own.",
-            self.command("set-level", pressure.usage.name, "--lendable-percent", 0),
+            LevelSettings(lendable_percent=0),
         )
+        return self._set_level(text, pressure.usage.name, settings, "--lendable-percent", 0)
 
     def _bursts(self, pressure: Pressure) -> Iterator[Advice]:
         name, level = pressure.usage.name, self._level(pressure)
         yield Advice(f"Spread the bursts out at the client (lower its burst, add jitter), and {_BACKOFF}.")
         if "concurrency-limit" in pressure.usage.rejected_by_reason:
-            yield Advice("Let bursts wait instead of failing.", self.command("set-level", name, "--queue"))
+            yield self._set_level(
+                "Let bursts wait instead of failing.", name, LevelSettings(reject=False), "--queue"
+            )
         elif level and level.queuing:
             longer = max(2 * level.queuing.queue_length_limit, 50)
-            yield Advice(
-                f"The seats suffice, but queues of {level.queuing.queue_length_limit} are too short.",
-                self.command("set-level", name, "--queue-length-limit", longer),
-            )
+            text = f"The seats suffice, but queues of {level.queuing.queue_length_limit} are too short."
+            settings = LevelSettings(queue_length_limit=longer)
+            yield self._set_level(text, name, settings, "--queue-length-limit", longer)
         else:
             yield Advice(
                 "The seats suffice, and the queues do not. See their length, then raise it with set-level.",
@@ -135,19 +167,23 @@ class Adviser:
         if self.configuration is None:
             return False
         schemas = self.configuration.feeders(client.priority_level)
-        subjects = {subject for schema in schemas for rule in schema.rules for subject in rule.subjects}
+        subjects = {subject for schema in schemas for subject in schema.subjects}
         return len(subjects) == 1 and all(each.kind != "Group" and each.name != "*" for each in subjects)
 
     def _isolate(self, pressure: Pressure, user: str) -> Iterator[Advice]:
         # Fencing in a node or a controller would turn throttling into an outage.
-        if pressure.usage.name in CRITICAL_LEVELS or user.startswith(_CONTROL_PLANE):
+        if pressure.usage.name in CRITICAL_LEVELS or _CONTROL_PLANE.fullmatch(user):
+            return
+        if "*" in user:  # As a subject, it would mean every user.
             return
         account, level = split_service_account(user), self._level(pressure)
-        subject = ["--serviceaccount", ":".join(account)] if account else [f"--username={user}"]
+        subject = Subject("ServiceAccount", account[1], account[0]) if account else Subject("User", user)
+        flags = ["--serviceaccount", ":".join(account)] if account else [f"--username={user}"]
         shares = max(min(level.shares // 2, 10), 1) if level else 5
-        yield Advice(
+        yield self._write(
             "Give it a level of its own, so that only its own requests wait.",
-            self.command("isolate", *subject, "--shares", shares, "--cap"),
+            lambda now: isolate(now, name_for(subject), every_request(subject), shares, cap=True),
+            *("isolate", *flags, "--shares", shares, "--cap"),
         )
 
     def _shares(self, pressure: Pressure, condition: str) -> Iterator[Advice]:
@@ -156,50 +192,13 @@ class Adviser:
         if self.configuration is None or level is None:
             text = f"{condition}, raise the level's shares with set-shares.{need}"
             yield Advice(text, self.command("explain", "prioritylevel", name))
-        elif shares := _raised_shares(level, wanted, pressure.limit, self.configuration):
+        elif shares := raised_shares(level, wanted, pressure.limit, self.configuration):
             text = f"{condition}, raise the level's shares, at the other levels' cost.{need}"
-            yield Advice(text, self.command("set-shares", name, shares))
+            yield self._write(text, lambda now: set_shares(now, {name: shares}), "set-shares", name, shares)
         else:
             yield Advice(
                 f"{condition}, add API server capacity, as the other levels have little to give.{need}"
             )
-
-
-def _raised_shares(
-    level: PriorityLevel, wanted: int | None, limit: int | None, configuration: Configuration
-) -> int | None:
-    """One step towards the seats wanted. It costs others a fifth at most, and starves no critical level."""
-    server, total = configuration.server_seats, total_shares(configuration)
-    known = configuration.seats_source != "assumed"
-    if known and 2 * (limit or 0) > server:
-        return None
-
-    def seats(shares: int, raised: int) -> int:
-        return nominal_seats(server, shares, total - level.shares + raised)
-
-    def starves(raised: int) -> bool:
-        critical = (configuration.levels.get(name) for name in CRITICAL_LEVELS if name != level.name)
-        return any(
-            2 * seats(each.shares, raised) <= seats(each.shares, level.shares)
-            for each in critical
-            if each and each.shares
-        )
-
-    now = seats(level.shares, level.shares)
-    goal = max(wanted if known and wanted else 2 * now, now + 1)
-    steps = range(level.shares + 1, level.shares + total // 4 + 1)
-    steps = steps[: bisect_left(steps, True, key=starves)]
-    steps = steps[: bisect_left(steps, goal, key=lambda shares: seats(shares, shares)) + 1]
-    return steps[-1] if steps and seats(steps[-1], steps[-1]) > now else None
-
-
-def seats_wanted(pressure: Pressure) -> int | None:
-    """What would have served everything offered to one replica, with some room."""
-    usage = pressure.usage
-    if not usage.dispatched_per_second or not usage.seats_in_use:
-        return None
-    load = usage.seats_in_use * usage.offered_per_second / usage.dispatched_per_second
-    return math.ceil(_HEADROOM * load / pressure.replicas)
 
 
 def _behaviour(client: ClientUsage) -> str:

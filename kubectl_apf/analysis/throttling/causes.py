@@ -82,7 +82,7 @@ def pressure_on(level: str, window: Window, dumps: Sequence[Sequence[SeenRequest
     pressed = Window(lanes, [lane[-1].after for lane in lanes], window.coverage) if lanes else window
     usage, replicas = level_usage(pressed, level), len(pressed.latest)
     clients = sorted(client_usages(requests), key=lambda client: -client.share)
-    stuck = _stuck(level, pressed)
+    stuck = _stuck(level, pressed) or _stuck(level, window)
     hold = _hold_seconds(scope, pressed)
     exempt_seats = mean(pressed.lanes, lambda step: seats(step, Scope(EXEMPT))) / replicas
     server_seats = sum(each.nominal_seats or 0 for each in level_usages(pressed)) / replicas

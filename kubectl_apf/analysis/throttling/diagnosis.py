@@ -13,7 +13,7 @@ from kubectl_apf.analysis.throttling.steps import Coverage, Window, whole_window
 from kubectl_apf.analysis.throttling.usage import LevelUsage, SchemaUsage, level_usages, schema_usages, totals
 from kubectl_apf.analysis.throttling.wording import counted, duration, percent
 from kubectl_apf.flowcontrol.objects import CATCH_ALL, CRITICAL_LEVELS
-from kubectl_apf.flowcontrol.scrapes import SERVER, Count, Recording, SeenRequest
+from kubectl_apf.flowcontrol.scrapes import DISABLED, SERVER, Count, Recording, SeenRequest
 
 _REQUESTS_NAMED = 5
 
@@ -56,7 +56,7 @@ def diagnose(recording: Recording, adviser: Adviser) -> Diagnosis:
     throttled = bool(findings) if findings or (window.lanes and recording.complete) or not levels else None
     others = _other_429s(window, enabled=bool(levels))
     if others:
-        findings.append(_not_apf(others, enabled=bool(levels)))
+        findings.append(_not_apf(others, adviser, enabled=bool(levels)))
     if not any(finding.priority_level == CATCH_ALL for finding in findings):
         findings += _catch_all(levels, dumps, adviser)
     if not levels:
@@ -109,12 +109,14 @@ def _other_429s(window: Window, *, enabled: bool) -> Counter[str]:
     return Counter({what: count for what, count in (answered - dropped).items() if count > slack[what]})
 
 
-def _not_apf(others: Counter[str], *, enabled: bool) -> Finding:
+def _not_apf(others: Counter[str], adviser: Adviser, *, enabled: bool) -> Finding:
     facts = [f"{count:.0f} to {what}" for what, count in others.most_common(_REQUESTS_NAMED)]
     if not enabled:
         advice = [Advice("With APF off, the server rejects beyond its --max-*-inflight limits.")]
     elif any(what.endswith("pods/eviction") for what in others):
-        advice = [Advice("A PodDisruptionBudget refuses evictions with 429.", "kubectl get pdb -A")]
+        advice = [
+            Advice("A PodDisruptionBudget refuses evictions with 429.", adviser.kubectl("get", "pdb", "-A"))
+        ]
     else:
         text = (
             "Read the 429's message. The usual sources are a watch cache that is warming up, "
@@ -137,7 +139,7 @@ def _catch_all(
 
 
 def _disabled() -> Finding:
-    facts = ["The server reports no APF activity, as with --enable-priority-and-fairness=false."]
+    facts = [DISABLED[0].upper() + DISABLED[1:]]
     return Finding(Cause.DISABLED, None, "APF is switched off, so its objects have no effect.", facts, [])
 
 

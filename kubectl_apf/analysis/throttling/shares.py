@@ -1,0 +1,48 @@
+"""How many more shares a full level should be given."""
+
+import math
+from bisect import bisect_left
+
+from kubectl_apf.analysis.throttling.causes import Pressure
+from kubectl_apf.flowcontrol.configuration import Configuration
+from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, PriorityLevel
+from kubectl_apf.flowcontrol.seats import nominal_seats, total_shares
+
+_HEADROOM = 1.2
+
+
+def raised_shares(
+    level: PriorityLevel, wanted: int | None, limit: int | None, configuration: Configuration
+) -> int | None:
+    """One step towards the seats wanted. It costs others a fifth at most, and starves no critical level."""
+    server, total = configuration.server_seats, total_shares(configuration)
+    known = configuration.seats_source != "assumed"
+    if known and 2 * (limit or 0) > server:
+        return None
+
+    def seats(shares: int, raised: int) -> int:
+        return nominal_seats(server, shares, total - level.shares + raised)
+
+    def starves(raised: int) -> bool:
+        critical = (configuration.levels.get(name) for name in CRITICAL_LEVELS if name != level.name)
+        return any(
+            2 * seats(each.shares, raised) <= seats(each.shares, level.shares)
+            for each in critical
+            if each and each.shares
+        )
+
+    now = seats(level.shares, level.shares)
+    goal = max(wanted if known and wanted else 2 * now, now + 1)
+    steps = range(level.shares + 1, level.shares + total // 4 + 1)
+    steps = steps[: bisect_left(steps, True, key=starves)]
+    steps = steps[: bisect_left(steps, goal, key=lambda shares: seats(shares, shares)) + 1]
+    return steps[-1] if steps and seats(steps[-1], steps[-1]) > now else None
+
+
+def seats_wanted(pressure: Pressure) -> int | None:
+    """What would have served everything offered to one replica, with some room."""
+    usage = pressure.usage
+    if not usage.dispatched_per_second or not usage.seats_in_use:
+        return None
+    load = usage.seats_in_use * usage.offered_per_second / usage.dispatched_per_second
+    return math.ceil(_HEADROOM * load / pressure.replicas)
