@@ -6,6 +6,7 @@ Each folder is a recording, as benchmarks/recorder.py writes it.
 import json
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,40 +41,41 @@ def arguments(folder):
     return [*logs, "--from", folder / "config-before.yaml", "--server-seats", str(seats)]
 
 
-def pairs(folder, prediction):
-    """By schema, then by figure and side."""
+def pairs(folder, simulate):
+    """By schema, then by figure and side. `simulate` runs the command and returns its JSON."""
     observed = json.loads((folder / "observed.json").read_text())
     points = POINTS_WITH_BORROWING if "borrow" in observed.get("about", folder.name) else POINTS
-    found = {}
-    for row in prediction["flowSchemas"]:
-        for side, key in (("before", "fit"), ("after", "predicted")):
-            if seen := observed[side].get(row["name"]):
-                share, wait = 100 * seen["rejected"] / seen["total"], seen["meanWaitSeconds"]
-                found.setdefault(row["name"], {}).update(
-                    {
-                        ("429", side): Pair(row[key]["rejectedPercent"], share, points[side]),
-                        ("wait", side): Pair(
-                            row[key]["meanWaitSeconds"], wait, max(WAIT_SECONDS, WAIT_SHARE * wait)
-                        ),
-                    }
-                )
+    found = defaultdict(dict)
+    for side, change in (("before", []), ("after", ["-f", folder / "config-after.yaml"])):
+        rows = {
+            row["name"]: row for row in simulate(*arguments(folder), *change, "-o", "json")["flowSchemas"]
+        }
+        for name, seen in sorted(observed[side].items()):
+            predicted, wait = rows[name]["predicted"], seen["meanWaitSeconds"]
+            share = 100 * seen["rejected"] / seen["total"]
+            found[name]["429", side] = Pair(predicted["rejectedPercent"], share, points[side])
+            found[name]["wait", side] = Pair(
+                predicted["meanWaitSeconds"], wait, max(WAIT_SECONDS, WAIT_SHARE * wait)
+            )
     return found
 
 
-def table_rows(folder, prediction):
-    for schema, figures in pairs(folder, prediction).items():
+def table_rows(folder, found):
+    for schema, figures in found.items():
         cells = [
-            figures[figure, side].cell(digits)
+            figures[figure, side].cell(digits) if (figure, side) in figures else "-"
             for figure, digits in (("429", 1), ("wait", 2))
             for side in POINTS
         ]
         yield f"| `{folder.name}` | {schema} | {' | '.join(cells)} |"
 
 
+def simulate(*words):
+    return json.loads(subprocess.check_output([APF, "simulate", *words], env=offline_environment()))
+
+
 if __name__ == "__main__":
     print("| Recording | FlowSchema | 429 %, same | 429 %, changed | Wait, same | Wait, changed |")
     print("|---|---|--:|--:|--:|--:|")
     for each in map(Path, sys.argv[1:]):
-        command = [APF, "simulate", *arguments(each), "-f", each / "config-after.yaml", "-o", "json"]
-        done = subprocess.run(command, env=offline_environment(), stdout=subprocess.PIPE, check=True)
-        print(*table_rows(each, json.loads(done.stdout)), sep="\n")
+        print(*table_rows(each, pairs(each, simulate)), sep="\n")

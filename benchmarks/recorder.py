@@ -59,8 +59,10 @@ def run(scenario, manifests, delay=0):
 def summary(outcomes, names):
     """By schema. A wait is the latency less the hold, so it includes a few milliseconds of real work."""
     seen = {}
-    for uid in dict.fromkeys(each.schema_uid for each in outcomes):
-        own = [each for each in outcomes if each.schema_uid == uid]
+    # A 504 names no schema, but each user here has only one.
+    uids = {each.user: each.schema_uid for each in outcomes if each.schema_uid}
+    for uid in dict.fromkeys(uids.values()):
+        own = [each for each in outcomes if uids[each.user] == uid]
         waits = [each.latency - each.hold for each in own if each.status == 201]
         seen[names[uid]] = {
             "total": len(own),

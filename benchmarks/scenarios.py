@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kubectl_apf.flowcontrol.objects import AUTOUPDATE
 from tests.harness.load import Flow
 from tests.harness.objects import account, level, rule, schema, user
 
@@ -97,7 +98,6 @@ SCENARIOS = {
         [fixed("batch", 35, (16, 2, 5))],
         replicas=2,
     ),
-    # These were first run after the model was final.
     "isolation": Scenario(
         "a noisy client leaves workload-low, which borrows, for a capped level",
         [
@@ -111,6 +111,7 @@ SCENARIOS = {
         seconds=60,
         delay=4,
     ),
+    # The model was not adjusted to any of those below.
     "bursts": Scenario(
         "a Reject level gets queues, under bursts from a client that retries",
         [
@@ -137,6 +138,18 @@ SCENARIOS = {
         [fixed("batch", 52, (32, 3, 6)), fixed("index", 33, (32, 3, 20))],
         seconds=60,
         seats=100,
+        delay=4,
+    ),
+    "hoarding": Scenario(
+        "workload-low lends 30% where it lent 90%, so global-default borrows less",
+        [
+            varied("alice", rate=30, hold=0.6, timeout="8s"),
+            varied("bob", rate=4, hold=0.3, timeout="8s"),
+            varied(OPERATOR, rate=6, hold=0.4, start=15),
+        ],
+        [],
+        [level("workload-low", 100, (128, 6, 50), {AUTOUPDATE: "false"}, lendablePercent=30)],
+        seconds=60,
         delay=4,
     ),
 }

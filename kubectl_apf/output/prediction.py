@@ -42,7 +42,7 @@ def overview(prediction: Prediction) -> list[Line]:
     return [
         f"{prediction.requests:,} requests in {prediction.seconds:,.0f} s from {prediction.since}, to {servers}.",
         f"Seats: {seat_total(prediction.server_seats, prediction.seats_source)}.",
-        f"FIT is the mean (and range) of {prediction.replays} replays as configured. {new}.",
+        f"FIT is as configured. {new}. Means (and ranges) are of {prediction.replays} replays.",
     ]
 
 

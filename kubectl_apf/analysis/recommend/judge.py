@@ -32,13 +32,13 @@ class Judge:
         self._hard = [self._late]
         self._baseline = self._sample(model.stage(model.old.configuration, scale))
 
-    def misses(self, tally: Tally, kinds: Sequence[int]) -> bool:
+    def _misses(self, tally: Tally, kinds: Sequence[int]) -> bool:
         found = counts(tally, kinds)
         return 100 * found.rejected > self._most * found.requests
 
     def troubled(self, kinds: Sequence[int]) -> bool:
         tallies = [self._model.observed] if self._scale == 1 else self._baseline
-        return any(self.misses(tally, kinds) for tally in tallies)
+        return any(self._misses(tally, kinds) for tally in tallies)
 
     def lowest(self, ladder: Ladder, goal: Sequence[Sequence[int]]) -> Proposal | None:
         """The first rung at which every group of `goal` meets the target in every trial."""
@@ -71,23 +71,25 @@ class Judge:
         hard = [trial for trial in self._hard if trial in trials]
         for trial in dict.fromkeys(hard + trials) if thorough else hard:
             tally = self._model.replay(stage, trial, short)
-            if any(self.misses(tally, kinds) for kinds in goal):
+            if any(self._misses(tally, kinds) for kinds in goal):
                 self._hard = list(dict.fromkeys([trial, *self._hard]))
                 return False
         return True
 
-    def harm(self, proposal: Proposal) -> float | None:
-        """How many more requests of other schemas are rejected. None if a critical level would suffer."""
+    def harm(self, proposal: Proposal, spared: Sequence[Sequence[int]]) -> float | None:
+        """How many more requests are rejected elsewhere. None if a critical level or a `spared` group suffers."""
         old, after = self._model.old, self._sample(self._model.stage(proposal.after, self._scale))
-        harm = 0.0
-        for kinds in kinds_by(old.schema).values():
+
+        def extra(kinds: Sequence[int]) -> float:
             was, now = (figures(tallies, (), kinds) for tallies in (self._baseline, after))
             before, percent = was.rejected_percent.mean or 0, now.rejected_percent.mean or 0
-            if percent > max(self._most, before + min(before, _HARM_POINTS)):
-                if old.level[kinds[0]] in CRITICAL_LEVELS:
-                    return None
-                harm += (percent - before) * now.requests / 100
-        return harm
+            worse = percent > max(self._most, before + min(before, _HARM_POINTS))
+            return worse * (percent - before) * now.requests / 100
+
+        critical = [kinds for level, kinds in kinds_by(old.level).items() if level in CRITICAL_LEVELS]
+        if any(map(extra, (*critical, *spared))):
+            return None
+        return sum(map(extra, kinds_by(old.schema).values()))
 
     def _sample(self, stage: Stage) -> list[Tally]:
         return [self._model.replay(stage, trial) for trial in self._model.central[:_HARM_REPLAYS]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from kubectl_apf.analysis.edits.levels import DEFAULT_QUEUING
 from kubectl_apf.analysis.recommend.load import Load
 from kubectl_apf.analysis.recommend.proposals import Proposal
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
@@ -12,7 +13,6 @@ from kubectl_apf.flowcontrol.seats import nominal_seats, reachable_seats, seat_l
 _QUEUE_LENGTHS = (5, 10, 15, 20, 30, 50, 75, 100, 150, 200, 300, 500)
 _BORROWING_LIMITS = (25, 50, 100, 200, 400, None)
 _LENDABLE = (25, 50, 75, 90)
-_ROOMY_QUEUE = 100
 
 
 class Ladder(NamedTuple):
@@ -26,17 +26,25 @@ class Ladders:
         self, model: Model, load: Load, base: Proposal, level: str, protected: Sequence[int]
     ) -> None:
         """`protected` are the kinds of request, in this level, that must be served."""
-        self._model, self._load, self._base, self._name, self._protected = model, load, base, level, protected
+        self._model, self._load, self._base, self._name = model, load, base, level
+        self._protected, self._kinds = protected, kinds_by(model.old.level)[level]
         self._level, self._limits = base.after.active_levels[level], seat_limits(base.after)
-        self._kinds = kinds_by(model.old.level)[level]
+        self._length = self._level.queuing.queue_length_limit if self._level.queuing else 0
 
-    def single(self) -> Iterator[Ladder]:
-        """One setting each."""
+    def __iter__(self) -> Iterator[Ladder]:
+        if self._name != CATCH_ALL:
+            yield from self._settings()
+            yield from self._seats(self._base)
+            length = max(DEFAULT_QUEUING.queue_length_limit, 2 * self._length)
+            yield from self._seats(self._base.with_queue_length(self._name, length))
+            if self._level.borrowing_limit_percent is not None:
+                yield from self._seats(self._base.with_queue_length(self._name, length, borrowing=True))
+        yield from self._isolation()
+
+    def _settings(self) -> Iterator[Ladder]:
         base, name = self._base, self._name
-        # A queue only rides out bursts. Under a steady overload it merely postpones the 429s past the log's end.
-        if self._load.seats(self._kinds) <= reachable_seats(base.after)[name] - 1:
-            length = self._level.queuing.queue_length_limit if self._level.queuing else 0
-            longer = [each for each in _QUEUE_LENGTHS if each > length]
+        if self._load.least_seats(self._protected) <= reachable_seats(base.after)[name]:
+            longer = [each for each in _QUEUE_LENGTHS if each > self._length]
             yield Ladder(longer, lambda each: base.with_queue_length(name, each))
         if (limit := self._level.borrowing_limit_percent) is not None:
             higher = [each for each in _BORROWING_LIMITS if each is None or each > limit]
@@ -44,24 +52,11 @@ class Ladders:
         if lender := self._most_spare({name: limit.lower for name, limit in self._limits.items()}):
             more = [each for each in _LENDABLE if each > base.after.active_levels[lender].lendable_percent]
             yield Ladder(more, lambda each: base.with_borrowing_limit(name, None).with_lending(lender, each))
-        yield from self._seats(base)
-        yield from self._isolation()
-
-    def combined(self) -> Iterator[Ladder]:
-        """More seats on top of other settings, for when no one setting will do."""
-        roomy, queuing = self._base, self._level.queuing
-        if self._name == CATCH_ALL:
-            return
-        if not queuing or queuing.queue_length_limit < _ROOMY_QUEUE:
-            roomy = roomy.with_queue_length(self._name, _ROOMY_QUEUE)
-            yield from self._seats(roomy)
-        if self._level.borrowing_limit_percent is not None:
-            yield from self._seats(roomy.with_borrowing_limit(self._name, None))
 
     def _seats(self, base: Proposal) -> Iterator[Ladder]:
-        name, configuration = self._name, base.after
-        lent = reachable_seats(configuration)[name] - self._limits[name].nominal
-        least = max(self._limits[name].nominal, int(self._load.seats(self._protected)) - lent) + 1
+        name, configuration, nominal = self._name, base.after, self._limits[self._name].nominal
+        borrowable = reachable_seats(configuration)[name] - nominal
+        least = max(nominal + 1, self._load.least_seats(self._protected) - borrowable)
         if donor := self._most_spare({name: limit.nominal for name, limit in self._limits.items()}):
             shares = self._level.shares + configuration.active_levels[donor].shares // 2
             most = nominal_seats(configuration.server_seats, shares, total_shares(configuration))
@@ -73,7 +68,8 @@ class Ladders:
         if len({kinds[kind].identity.user for kind in self._kinds}) == 1 and self._name != CATCH_ALL:
             return
         heaviest, helped = self._load.heaviest(self._kinds).user, self._load.heaviest(self._protected)
-        seats = range(int(helped.seats) + 1, base.after.server_seats + 1)
+        own = [kind for kind in self._protected if kinds[kind].identity.user == helped.user]
+        seats = range(self._load.least_seats(own), base.after.server_seats + 1)
         yield Ladder(seats, lambda each: base.with_isolated(helped.user, each, cap=False))
         if all(kinds[kind].identity.user != heaviest for kind in self._protected):
             # It keeps as many seats as it could count on before, and stops crowding the others.

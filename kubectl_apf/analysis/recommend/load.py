@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 from kubectl_apf.analysis.simulation.model import Model
@@ -19,10 +20,10 @@ class Client(NamedTuple):
 
 
 class Load:
-    def __init__(self, model: Model, scale: float) -> None:
+    def __init__(self, model: Model, scale: float, most_percent: float) -> None:
         trace, workload = model.trace, model.workload
         self._kinds, self._per_server = trace.kinds, scale / model.servers
-        self._scale = scale
+        self._scale, self._served = scale, 1 - most_percent / 100
         self._count, self._seconds = [0] * len(trace.kinds), [0.0] * len(trace.kinds)
         self._first: dict[int, float] = {}
         self._last: dict[int, float] = {}
@@ -38,6 +39,10 @@ class Load:
 
     def seats(self, kinds: Sequence[int]) -> float:
         return sum(pick(self._seconds, kinds)) * self._per_server / self._span(kinds)
+
+    def least_seats(self, kinds: Sequence[int]) -> int:
+        """With headroom. Given fewer, a long queue merely puts the 429s off until the log has ended."""
+        return ceil(self.seats(kinds) * self._served) + 1
 
     def heaviest(self, kinds: Sequence[int]) -> Client:
         users: Counter[str] = Counter()

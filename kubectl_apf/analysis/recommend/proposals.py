@@ -41,18 +41,22 @@ class Proposal:
         return Plan(self.before, tuple(changes))
 
     @property
-    def size(self) -> tuple[int, int]:
-        """The objects written, then the seats that levels give up."""
+    def size(self) -> tuple[int, int, int]:
+        """The objects written, then the commands, then the seats that levels give up."""
         old, new = seat_limits(self.before), seat_limits(self.after)
         lost = (
             max(0, old[name].nominal - new[name].nominal, old[name].lower - new[name].lower) for name in old
         )
-        return len(self.plan.changes), sum(lost)
+        return len(self.plan.changes), len(self.steps), sum(lost)
 
-    def with_queue_length(self, level: str, length: int) -> Self:
-        switch = () if self.after.active_levels[level].queuing else ("--queue",)
-        settings = LevelSettings(queue_length_limit=length, reject=False)
-        return self._tuned(level, settings, *switch, "--queue-length-limit", str(length))
+    def with_queue_length(self, level: str, length: int, *, borrowing: bool = False) -> Self:
+        flags = [
+            *["--queue"] * (not self.after.active_levels[level].queuing),
+            "--queue-length-limit",
+            str(length),
+        ]
+        settings = LevelSettings(queue_length_limit=length, reject=False, no_borrowing_limit=borrowing)
+        return self._tuned(level, settings, *flags, *["--borrowing-limit-percent", "none"] * borrowing)
 
     def with_borrowing_limit(self, level: str, percent: int | None) -> Self:
         settings = LevelSettings(borrowing_limit_percent=percent, no_borrowing_limit=percent is None)
@@ -82,9 +86,14 @@ class Proposal:
         return ready._then(isolate(ready.after, name, every_request(subject), own, cap=cap), *words)
 
     def _shares_for(self, configuration: Configuration, level: str, seats: int) -> dict[str, int]:
-        """The fewest shares that give a level these seats, and the critical levels all that they had."""
+        """The fewest shares that give a level these seats, and take none from the critical or the helped."""
         had = seat_limits(self.before)
-        wanted = {name: had[name].nominal for name in CRITICAL_LEVELS if name in had} | {level: seats}
+        wanted = {
+            name: limit.nominal
+            for name, limit in seat_limits(self.after).items()
+            if name in CRITICAL_LEVELS or name not in had or limit.nominal > had[name].nominal
+        }
+        wanted[level] = seats
         shares: dict[str, int] = {}
         while total_shares(configuration) * _LEAST_KEPT <= total_shares(self.before):
             limits = seat_limits(configuration)

@@ -1,8 +1,9 @@
 """The smallest change that meets a target, level by level from the worst."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from kubectl_apf.analysis.diff import Diff, compare
@@ -12,6 +13,7 @@ from kubectl_apf.analysis.recommend.judge import Judge
 from kubectl_apf.analysis.recommend.ladders import Ladders
 from kubectl_apf.analysis.recommend.load import Client, Load
 from kubectl_apf.analysis.recommend.proposals import Proposal
+from kubectl_apf.analysis.simulation.figures import counts
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
 from kubectl_apf.analysis.simulation.prediction import Prediction, predict
 from kubectl_apf.analysis.simulation.support import unsupported_levels
@@ -49,33 +51,7 @@ class Recommendation:
 
 def recommend(model: Model, target: Target, scale: float = 1.0, flags: Sequence[str] = ()) -> Recommendation:
     """`flags` are added to each command, for it to reach the same cluster."""
-    groups = _groups(model, target)
-    unsupported = unsupported_levels(model)
-    judge, load = Judge(model, scale, target.max_rejected_percent, unsupported), Load(model, scale)
-    troubled = [level for level, each in groups.items() if any(map(judge.troubled, each))]
-    troubled.sort(
-        key=lambda level: (-sum(model.observed.rejected[k] for each in groups[level] for k in each), level)
-    )
-    proposal, goal, obstacles = Proposal(model.old.configuration), [], []
-    for level in troubled:
-        if level in unsupported:
-            obstacles.append(Obstacle(level, unsupported[level], None))
-        elif judge.meets(proposal, groups[level], thorough=True):
-            if not proposal.steps:
-                reason = (
-                    f"level {level} rejected requests that no replay rejects, for a cause that is not logged"
-                )
-                obstacles.append(Obstacle(level, reason, None))
-            goal += groups[level]
-        elif found := _smallest(
-            judge,
-            Ladders(model, load, proposal, level, [k for each in groups[level] for k in each]),
-            goal + groups[level],
-        ):
-            proposal, goal = found, goal + groups[level]
-        else:
-            obstacles.append(_hopeless(model, load, level))
-
+    proposal, obstacles = _search(model, target, scale)
     plan = proposal.plan
     diff = compare(plan.before, proposal.after) if plan.changes else None
     managed = tuple(guard.message for guard in guards(plan, diff)) if diff else ()
@@ -90,6 +66,46 @@ def recommend(model: Model, target: Target, scale: float = 1.0, flags: Sequence[
         diff,
         predict(model, model.stage(proposal.after, scale)),
     )
+
+
+def _search(
+    model: Model, target: Target, scale: float, given_up: Set[str] = frozenset()
+) -> tuple[Proposal, list[Obstacle]]:
+    groups, unsupported = _groups(model, target), unsupported_levels(model)
+    judge, load = (
+        Judge(model, scale, target.max_rejected_percent, unsupported),
+        Load(model, scale, target.max_rejected_percent),
+    )
+    kinds = {level: list(chain(*each)) for level, each in groups.items()}
+    troubled = [level for level, each in groups.items() if any(map(judge.troubled, each))]
+    troubled.sort(key=lambda level: (-counts(model.observed, kinds[level]).rejected, level))
+    content = [
+        group
+        for level, each in groups.items()
+        if level in given_up or level not in troubled
+        for group in each
+    ]
+    proposal, obstacles = Proposal(model.old.configuration), []
+    goal: list[Sequence[int]] = []
+    for level in troubled:
+        if level in unsupported:
+            obstacles.append(Obstacle(level, unsupported[level], None))
+        elif not judge.meets(proposal, groups[level], thorough=True):
+            ladders = Ladders(model, load, proposal, level, kinds[level])
+            if found := _smallest(judge, ladders, goal + groups[level], content):
+                proposal, goal = found, goal + groups[level]
+            else:
+                obstacles.append(_hopeless(model, load, level))
+        elif proposal.steps:
+            goal += groups[level]
+        else:
+            reason = f"level {level} rejected requests that no replay rejects, for a cause that is not logged"
+            obstacles.append(Obstacle(level, reason, None))
+    unsolved = {obstacle.priority_level for obstacle in obstacles}
+    if proposal.steps and unsolved - given_up:
+        # A level whose turn was still to come could be made worse. One that cannot be helped must not be.
+        return _search(model, target, scale, given_up | unsolved)
+    return proposal, obstacles
 
 
 def _groups(model: Model, target: Target) -> dict[str, list[Sequence[int]]]:
@@ -110,25 +126,24 @@ def _groups(model: Model, target: Target) -> dict[str, list[Sequence[int]]]:
     return groups
 
 
-def _smallest(judge: Judge, ladders: Ladders, goal: Sequence[Sequence[int]]) -> Proposal | None:
+def _smallest(
+    judge: Judge, ladders: Ladders, goal: Sequence[Sequence[int]], spared: Sequence[Sequence[int]]
+) -> Proposal | None:
     """A change that costs others nothing beats any that does, however small."""
-    found: list[tuple[float, tuple[int, int], Proposal]] = []
-    for tier in (ladders.single, ladders.combined):
-        for ladder in tier():
-            if (proposal := judge.lowest(ladder, goal)) and (harm := judge.harm(proposal)) is not None:
-                found.append((harm, proposal.size, proposal))
-                if not harm and proposal.size == (1, 0):
-                    return proposal
-        if any(not harm for harm, *_ in found):
-            break
-    return min(found, key=lambda each: each[:2])[2] if found else None
+    found = []
+    for ladder in ladders:
+        if (proposal := judge.lowest(ladder, goal)) and (harm := judge.harm(proposal, spared)) is not None:
+            found.append((harm, proposal))
+            if not harm and proposal.size == (1, 1, 0):
+                break
+    return min(found, key=lambda each: (each[0], each[1].size))[1] if found else None
 
 
 def _hopeless(model: Model, load: Load, level: str) -> Obstacle:
     kinds = kinds_by(model.old.level)[level]
     reason = (
         f"level {level} needs {load.seats(kinds):.0f} seats on average, and more at its peaks. No change found gives "
-        f"it enough of the server's {model.old.configuration.server_seats} and keeps the critical levels whole"
+        f"it enough of the server's {model.old.configuration.server_seats} and spares the others"
     )
     return Obstacle(level, reason, load.heaviest(kinds))
 

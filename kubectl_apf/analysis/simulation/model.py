@@ -101,7 +101,15 @@ class Model:
         return tally
 
     @cached_property
+    def as_logged(self) -> list[Trial]:
+        """For the fit: with the adjustments of limits at the moments that the log shows, if it does."""
+        if not self.workload.reading.timed:
+            return self.central
+        return [trial._replace(phases=self.workload.reading.assumptions.phases) for trial in self.central]
+
+    @cached_property
     def central(self) -> list[Trial]:
+        """For predictions. The next overload may meet the adjustments at any moment."""
         return self._spread(self.workload, self._count)
 
     def trials(self, new: Routing, unsupported: Iterable[str] = ()) -> Trials:
@@ -150,22 +158,17 @@ class Model:
             for each in self._others
         ]
         observed = sum(self.observed.rejected)
-        trials = [
+        return [
             trial
             for trial, tally in self.fit(trials).items()
             if abs(sum(tally.rejected) - observed) <= max(observed / 2, _NOTABLE * sum(self.blurred))
         ]
-        if self.workload.reading.timed:
-            # The next overload will meet the ten-second adjustments at another moment.
-            trials += self._spread(self.workload, self._count // 4, any_phase=True)
-        return trials
 
-    def _spread(self, workload: Workload, count: int, *, any_phase: bool = False) -> list[Trial]:
+    def _spread(self, workload: Workload, count: int) -> list[Trial]:
         trials = []
         for seed in range(count):
-            phases = workload.reading.assumptions.phases
-            if any_phase or not workload.reading.timed:
-                phases = tuple((phase + PERIOD * (seed + 0.5) / count) % PERIOD for phase in phases)
+            shift = PERIOD * (seed + 0.5) / count
+            phases = tuple((phase + shift) % PERIOD for phase in workload.reading.assumptions.phases)
             # As many lean one way as the other, so the mean stays where it is.
             lean = seed % 3 - 1 if seed < count - count % 3 else 0
             trials.append(Trial(workload, seed, phases, 1 + lean * _DRIFT, luck=lean))

@@ -66,8 +66,8 @@ class _Comparison:
         unsupported = unsupported_levels(model)
         self.withheld = self._by_new_level(unsupported)
         self.trials = model.trials(self.new, self.withheld.keys() | unsupported.keys())
-        self.fit = model.fit(self.trials.all)
-        self.after = {each: model.replay(stage, each) for each in self.fit} if self.changed else self.fit
+        self.fit = model.fit([*model.as_logged, *self.trials.all])
+        self.after = {each: model.replay(stage, each) for each in self.trials.all if self.changed}
         self.splits = model.splits(self.new)
         self.blurred = self._by_new_level(
             {name: f"level {name} {_TOO_LONG}" for name in self.splits if not model.separates_jobs}
@@ -89,8 +89,10 @@ class _Comparison:
 
     def _row(self, name: str, kinds: Sequence[int], moved_from: tuple[str, ...]) -> Row:
         level, observed = self.new.level[kinds[0]], counts(self.model.observed, kinds)
-        fit = self._figures(self.fit, kinds, self.trials.doubtful)
-        predicted, reason = self._predicted(level, kinds, fit)
+        fit = _figures(self.fit, self.model.as_logged, self.trials.doubtful, kinds)
+        # The effect is judged on the very trials of the prediction, so that chance cancels out.
+        before = _figures(self.fit, self.trials.central, (), kinds) if self.changed else fit
+        predicted, reason = self._predicted(level, kinds, before)
         return Row(
             name,
             level,
@@ -99,37 +101,38 @@ class _Comparison:
             observed,
             fit,
             predicted,
-            _effect(fit, predicted) if predicted else "unknown",
+            _effect(before, predicted) if predicted else "unknown",
             moved_from,
             reason,
         )
 
-    def _predicted(self, level: str, kinds: Sequence[int], fit: Figures) -> tuple[Figures | None, str | None]:
-        if level in self.withheld or not self.changed:
-            return (None, self.withheld[level]) if level in self.withheld else (fit, None)
-        trials = self.trials
-        predicted = self._figures(self.after, kinds, [*trials.reactive, *trials.doubtful])
+    def _predicted(
+        self, level: str, kinds: Sequence[int], before: Figures
+    ) -> tuple[Figures | None, str | None]:
+        if level in self.withheld:
+            return None, self.withheld[level]
+        if not self.changed:
+            return before, None
+        central, reactive, doubtful = self.trials
+        predicted = _figures(self.after, central, [*reactive, *doubtful], kinds)
         if level in self.blurred:
             return predicted.without_means(), self.blurred[level]
-        if not trials.reactive:
+        if not reactive:
             return predicted, None
-        was, now = (
-            figures([side[each] for each in trials.reactive], (), kinds) for side in (self.fit, self.after)
-        )
+        was, now = (_figures(side, reactive, (), kinds) for side in (self.fit, self.after))
         rejections, waits = _shifts(predicted, now, _REACTION_POINTS)
         if not rejections and not waits:
             return predicted, None
-        if self.model.loops and _shifts(fit, was, _MISFIT_POINTS)[0]:
+        if self.model.loops and _shifts(before, was, _MISFIT_POINTS)[0]:
             return None, f"{_reaction(self.model)}, in a way that the replays do not reproduce"
         reason = f"{_reaction(self.model)}. The range covers both that and the log as it is"
         return predicted.without_means() if rejections else predicted.without_mean_wait(), reason
 
-    def _figures(
-        self, tallies: Mapping[Trial, Tally], kinds: Sequence[int], others: Sequence[Trial]
-    ) -> Figures:
-        return figures(
-            [tallies[each] for each in self.trials.central], [tallies[each] for each in others], kinds
-        )
+
+def _figures(
+    tallies: Mapping[Trial, Tally], central: Sequence[Trial], others: Sequence[Trial], kinds: Sequence[int]
+) -> Figures:
+    return figures([tallies[each] for each in central], [tallies[each] for each in others], kinds)
 
 
 def _reaction(model: Model) -> str:
@@ -156,10 +159,10 @@ def _shifts(before: Figures, after: Figures, points: float) -> tuple[int, int]:
     )
 
 
-def _effect(fit: Figures, predicted: Figures) -> Effect:
+def _effect(before: Figures, predicted: Figures) -> Effect:
     # Where there were few 429s, even a fraction of a point is news.
     rejections, waits = _shifts(
-        fit, predicted, min(_EFFECT_POINTS, (fit.rejected_percent.mean or 0) / 2 + 0.01)
+        before, predicted, min(_EFFECT_POINTS, (before.rejected_percent.mean or 0) / 2 + 0.01)
     )
     if direction := rejections or waits:
         return "pays" if direction > 0 else "gains"
@@ -205,7 +208,7 @@ def predict(model: Model, stage: Stage) -> Prediction:
         new_server_seats=new.configuration.server_seats,
         replicas=model.servers,
         scale=stage.scale,
-        replays=len(comparison.after),
+        replays=len(comparison.after or model.as_logged),
         changed=comparison.changed,
         flow_schemas=comparison.rows(old.schema, new.schema),
         priority_levels=comparison.rows(old.level, new.level),

@@ -16,7 +16,7 @@ def unsupported_levels(model: Model) -> dict[str, str]:
     """The reason for each level of the old configuration that the model fails to explain."""
     reasons = {}
     for name, kinds in kinds_by(model.old.level).items():
-        if reason := _contradiction(model, name) or _never_served(model, kinds) or _poor_fit(model, kinds):
+        if reason := _contradiction(model, name) or _untimed(model, kinds) or _poor_fit(model, kinds):
             reasons[name] = f"level {name} {reason}"
     return reasons
 
@@ -43,16 +43,22 @@ def _contradiction(model: Model, level: str) -> str | None:
     return None
 
 
-def _never_served(model: Model, kinds: Sequence[int]) -> str | None:
-    unknown = sum(model.observed.rejected[kind] for kind in kinds if model.workload.pools[kind] is GUESS)
+def _untimed(model: Model, kinds: Sequence[int]) -> str | None:
+    # Many policies leave out the stage that times a watch, and most watches start at once.
+    guessed = [
+        kind
+        for kind in kinds
+        if model.workload.pools[kind] is GUESS and model.trace.kinds[kind].request.verb != "watch"
+    ]
+    unknown = counts(model.observed, guessed).requests
     if unknown > _NOTABLE_SHARE * counts(model.observed, kinds).requests:
-        return f"rejected {unknown:,} requests of a sort that the log never shows served, so their cost is unknown"
+        return f"has {unknown:,} requests of sorts that the log never shows served and timed, so their cost is unknown"
     return None
 
 
 def _poor_fit(model: Model, kinds: Sequence[int]) -> str | None:
     observed = counts(model.observed, kinds)
-    fit = figures(list(model.fit(model.central).values()), (), kinds).rejected_percent
+    fit = figures(list(model.fit(model.as_logged).values()), (), kinds).rejected_percent
     miss = max(fit.low - observed.rejected_percent, observed.rejected_percent - fit.high)
     if miss > max(_FIT_POINTS, 100 * _FEW_REQUESTS / observed.requests):
         return (

@@ -21,6 +21,8 @@ _T = TypeVar("_T")
 _TIMEOUT = re.compile(r"[?&]timeout=([^&]*)")
 # Around a rotation, the last events of one file and the first of the next can be this far out of order.
 _ROTATION_SLACK = 1.0
+# Requests time out long before this, so a longer latency is a clock that jumped.
+_LONGEST_REQUEST = 3600.0
 
 
 class Kind(NamedTuple):
@@ -98,7 +100,8 @@ def gather(requests: Iterable[LoggedRequest], release: int) -> Trace:
         call.append(hash((number, each.uri, each.user_agent)))
         rejected.append(each.rejected)
         arrived.append(each.arrived)
-        latency.append(UNKNOWN if each.ended is None else max(each.ended - each.arrived, 0.0))
+        taken = inf if each.ended is None else max(each.ended - each.arrived, 0.0)
+        latency.append(taken if taken < _LONGEST_REQUEST else UNKNOWN)
         waited.append(UNKNOWN if each.queue_wait is None else each.queue_wait)
         without_groups += not each.groups_known
     if not kind:

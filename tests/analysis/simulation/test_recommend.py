@@ -1,10 +1,12 @@
 """Recommendations, applied to the plain model."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 import yaml
 
+from benchmarks.accuracy import arguments
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
 from tests.analysis.simulation.bench import BATCH, EXPORTER, INDEXER, fixed, row
 from tests.harness.objects import level, rule, schema, user
@@ -56,11 +58,13 @@ def test_a_steady_overload_gets_the_seats_it_needs_and_one_more(bench, no_borrow
     assert found["commands"] == ["kubectl apf set-shares batch=40 workload-low=80"]
 
 
-def test_a_looser_target_or_less_traffic_needs_fewer_seats(bench, no_borrowing):
+def test_a_looser_target_needs_fewer_seats_and_growth_more(bench, no_borrowing):
     bench = bench()
     calls, strict = bench.serve(STEADY), seats_after(checked(bench, STEADY))
     assert seats_after(bench.recommend(calls, "--max-rejected", "20%")) < strict
-    assert seats_after(bench.recommend(calls, "--scale", 1.3)) > strict
+    grown = bench.recommend(calls, "--scale", 1.6)
+    assert seats_after(grown) > 1.6 * 7.5
+    assert rejected_percent(bench.serve([Client(EXPORTER, 40)], *grown["manifests"])) == 0
 
 
 @pytest.mark.parametrize(("queuing", "flags"), [((16, 2, 5), ""), (None, "--queue ")])
@@ -107,6 +111,21 @@ def test_two_levels_are_both_helped(bench, no_borrowing):
     checked(bench, [Client(EXPORTER, 12), Client("ann", 10)])
 
 
+def test_a_schema_is_pushed_over_the_target_only_if_the_target_is_not_about_it(bench, no_borrowing):
+    bench = bench(
+        fixed(150, (16, 2, 5), name="workload-low"),
+        fixed(1, name="workload-high"),
+        fixed(1, name="global-default"),
+    )
+    busy = Client("system:serviceaccount:apps:operator", 75, timer=True, varied=False)
+    calls = bench.serve([Client(EXPORTER, 40, timer=True, varied=False), busy], seconds=15)
+    assert bench.recommend(calls)["outcome"] == "impossible"
+    assert (
+        "It comes at a cost to service-accounts."
+        in bench.run("recommend", bench.log(calls), "--for", "batch").stdout
+    )
+
+
 def test_a_flood_that_nothing_can_serve_names_the_client(bench):
     bench = bench()
     log = bench.log(bench.serve([Client(EXPORTER, 100, hold=0.5), Client(INDEXER, 2)], seconds=20))
@@ -128,6 +147,13 @@ def test_one_hopeless_level_does_not_stop_help_for_another(bench):
         ["batch"],
     )
     assert row(found["prediction"], "people")["rejected"] == 0
+
+
+def test_a_hopeless_level_is_not_made_worse_for_another(apf):
+    found = apf(
+        "recommend", *arguments(Path(__file__).parents[2] / "recordings" / "lending"), "-o", "json"
+    ).json()
+    assert (found["outcome"], len(found["obstacles"])) == ("impossible", 2)
 
 
 def test_no_429s_need_no_change(bench):

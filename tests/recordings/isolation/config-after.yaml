@@ -1,0 +1,4 @@
+---
+{"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "PriorityLevelConfiguration", "spec": {"type": "Limited", "limited": {"nominalConcurrencyShares": 40, "limitResponse": {"type": "Queue", "queuing": {"queues": 64, "handSize": 6, "queueLengthLimit": 50}}, "borrowingLimitPercent": 0}}, "metadata": {"name": "batch"}}
+---
+{"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "FlowSchema", "spec": {"priorityLevelConfiguration": {"name": "batch"}, "matchingPrecedence": 500, "rules": [{"subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "batch", "name": "exporter"}}], "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true}], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]}], "distinguisherMethod": {"type": "ByUser"}}, "metadata": {"name": "exporter"}}
