@@ -27,6 +27,7 @@ class Observer(Client):
         self.served: list[str] = []
         """The schema UID of each request that took a seat, until the caller clears them."""
         self.denied: dict[str, int] = {}
+        self._granted: set[str] = set()
         self._epoch = time.time() - time.monotonic()
         self._dated = False
 
@@ -43,12 +44,16 @@ class Observer(Client):
         if url in self.denied:
             return None
         response = self.request("GET", path, headers={"Accept": "text/plain"})
-        if response.status in (403, 404) and "html" not in response.headers.get("Content-Type", ""):
+        refused = response.status in (403, 404) and "html" not in response.headers.get("Content-Type", "")
+        # A server that has just restarted forbids everything for a moment. That is an outage, not a gap.
+        if refused and url not in self._granted:
             self.denied[url] = response.status
             return None
         if not self._dated and (date := _date(response)):
             self._epoch, self._dated = date - time.monotonic(), True
-        return response.checked()
+        response.checked()
+        self._granted.add(url)
+        return response
 
     def now(self) -> float:
         """The server's time to within a second, on a clock that never jumps."""

@@ -17,7 +17,8 @@ from tests.harness.load import Flow, Load, holding_seats
 from tests.harness.objects import level, put, restore, rule, schema, settle, snapshot, user
 from tests.harness.proxy import HttpProxy, Reply
 from tests.harness.server import Server, wait_until
-from tests.live.overload import DUMPS, by_name, on_terminal, small_level, wait_for_requests
+from tests.harness.terminal import Terminal
+from tests.live.overload import DUMPS, by_name, small_level, wait_for_requests
 
 ROLES = Path(__file__).parents[2] / "docs" / "roles"
 QUICK = "--interval=200ms"
@@ -227,8 +228,12 @@ def test_the_shipped_roles_suffice(server, apf):
     settle(server)
 
 
+def live_view(server, *arguments):
+    return Terminal(["kubectl", "apf", "top", QUICK, *arguments], server.environment(TERM="xterm"))
+
+
 def test_the_live_view_draws_text_as_text_and_restores_the_terminal(server, held):
-    with on_terminal(server.environment(), "top", QUICK) as terminal:
+    with live_view(server) as terminal:
         drawn = terminal.until("rates over", "████████████████", "TREND", STRANGER, "a, b\\x1b[2J")
         assert "\x1b[?1049h" in drawn and not terminal.echoes
         terminal.type("q")
@@ -239,7 +244,7 @@ def test_the_live_view_draws_text_as_text_and_restores_the_terminal(server, held
 def test_a_throttled_view_says_so_and_keeps_its_last_frame(server, apf):
     put(server, schema("readers", "unqueued", 500, rule(user("operator"))))
     try:
-        with on_terminal(server.environment(), "top", QUICK, "--context=operator") as terminal:
+        with live_view(server, "--context=operator") as terminal:
             terminal.until("rates over")
             with ExitStack() as stack:
 
@@ -299,6 +304,19 @@ def test_a_broken_answer_is_an_error_and_not_an_all_clear(server, apf, fault, pa
         result = apf("check", "--window=100ms", "--kubeconfig", proxy.kubeconfig)
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.startswith("error: ") and "unexpected" not in result.stderr
+
+
+def test_a_passing_403_is_not_taken_for_a_missing_permission(server, apf):
+    """A server that has just restarted forbids everything until it has read its roles."""
+
+    def forbid_once(exchange):
+        scrapes = [path for _, path in proxy.requests if path == "/metrics"]
+        return Reply.failure(403) if exchange.path == "/metrics" and len(scrapes) == 3 else None
+
+    with HttpProxy(server, forbid_once) as proxy:
+        report = apf("check", "--window=5s", "-ojson", "--kubeconfig", proxy.kubeconfig).json()
+    assert not any("/metrics" in gap for gap in report["gaps"])
+    assert by_name(report["levels"])["short"]["currentLimit"] == 2 and report["seconds"] > 4
 
 
 def test_a_window_that_is_cut_short_is_not_an_all_clear(server, apf):
