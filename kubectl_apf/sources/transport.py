@@ -130,7 +130,7 @@ def describe_failure(error: BaseException, timeout: float) -> tuple[str, str]:
     if untrusted := first(ssl.SSLCertVerificationError):
         cause = f"its certificate is not trusted: {untrusted.verify_message.rstrip('.')}"
         advice = "Check certificate-authority and tls-server-name in the kubeconfig."
-    elif first(TimeoutError):
+    elif first(TimeoutError, exceptions.ReadTimeoutError):
         cause, advice = f"timed out after {timeout:g} s", "Allow longer with --request-timeout."
     elif first(socket.gaierror):
         cause = "no such host"

@@ -1,7 +1,7 @@
 import socket
 
 import pytest
-from urllib3.exceptions import NameResolutionError, NewConnectionError, ProxyError
+from urllib3.exceptions import NameResolutionError, NewConnectionError, ProxyError, ReadTimeoutError
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.sources.connection_flags import ConnectionFlags
@@ -79,3 +79,9 @@ def test_causes_are_short_and_quote_no_url():
     )
     refused = caused(NewConnectionError(None, "http://me:hunter2@a"), OSError(111, "Connection refused"))
     assert describe_failure(ProxyError("Unable", refused), 5)[0] == "at the proxy: connection refused"
+
+
+def test_a_handshake_that_used_up_the_time_is_a_timeout():
+    """urllib3 then raises by itself, with no socket's error behind it."""
+    error = ReadTimeoutError(None, "/", "Read timed out. (read timeout=0)")
+    assert describe_failure(error, 2)[0] == "timed out after 2 s"
