@@ -11,7 +11,7 @@ from kubectl_apf.cli.global_flags import seconds
 from kubectl_apf.errors import ApfError, UsageError
 from kubectl_apf.flowcontrol.scrapes import Recording, Round, SeenRequest
 from kubectl_apf.sources.connection_flags import ConnectionFlags
-from kubectl_apf.sources.responses import StatusError
+from kubectl_apf.sources.responses import INSPECTOR_HINT, retry_after
 
 if TYPE_CHECKING:
     from kubectl_apf.sources.prometheus import Prometheus
@@ -37,10 +37,7 @@ Selector = Annotated[
     ),
 ]
 
-INSPECTOR_HINT = (
-    "To keep reading in an overload: kubectl apf create flowschema NAME --preset inspector --username YOU"
-)
-SHORTEST_SECONDS = 0.1
+_SHORTEST_SPAN = 0.1
 # Shorter steps would make a burst look like a steady flood.
 _SHORTEST_STEP, _MOST_STEPS, _MOST_GLIMPSES = 2.5, 24, 120
 _SPARE_ROUNDS = 3
@@ -58,20 +55,15 @@ def open_prometheus(url: str | None, selector: str, flags: ConnectionFlags) -> "
 
 def span(flag: str, value: str, longest: float) -> float:
     length = seconds(flag, value)
-    if not SHORTEST_SECONDS <= length <= longest:
+    if not _SHORTEST_SPAN <= length <= longest:
         raise UsageError(f"{flag} must be from 100ms to {longest / 3600:g}h, not {value}")
     return length
-
-
-def retry_after(error: ApfError | None) -> int:
-    """0 unless the error is a 429."""
-    return (error.response.retry_after or 1) if isinstance(error, StatusError) and error.status == 429 else 0
 
 
 def patient_round(sampler: "Sampler", *, outages: bool = False) -> Round:
     """Try until the request timeout, saying why. With `outages`, also wait for a server's return."""
     deadline = time.monotonic() + sampler.client.timeout
-    said = None
+    said = False
     while True:
         try:
             return sampler.round()
@@ -81,8 +73,9 @@ def patient_round(sampler: "Sampler", *, outages: bool = False) -> Round:
                 raise
             if retry_after(error):
                 log.warning("the server is throttling this tool (429); trying again in %d s", pause)
-            if said is None:
-                log.warning("%s", said := INSPECTOR_HINT if retry_after(error) else f"{error} Trying again.")
+            if not said:
+                log.warning("%s", INSPECTOR_HINT if retry_after(error) else f"{error} Trying again.")
+            said = True
             time.sleep(pause)
 
 

@@ -6,13 +6,13 @@ from queue import SimpleQueue
 from threading import Thread
 
 from kubectl_apf.analysis.throttling.snapshot import Snapshot
-from kubectl_apf.cli.observing import INSPECTOR_HINT, retry_after
 from kubectl_apf.cli.top_feeds import ClusterFeed, PrometheusFeed
 from kubectl_apf.errors import ApfError
 from kubectl_apf.output.text import Line, Styled
 from kubectl_apf.output.throttling.frame import Trends, frame, wrapped
 from kubectl_apf.output.throttling.screen import full_screen
 from kubectl_apf.output.throttling.tables import View
+from kubectl_apf.sources.responses import INSPECTOR_HINT, retry_after
 
 _TICK_SECONDS = 0.1
 _LONGEST_PAUSE = 32

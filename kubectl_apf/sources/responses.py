@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from kubectl_apf.errors import ApfError
 
 SCHEMA_UID_HEADER = "X-Kubernetes-PF-FlowSchema-UID"
-LEVEL_UID_HEADER = "X-Kubernetes-PF-PriorityLevel-UID"
+INSPECTOR_HINT = (
+    "To keep reading in an overload: kubectl apf create flowschema NAME --preset inspector --username YOU"
+)
 
 
 class TransportError(ApfError):
@@ -19,6 +21,11 @@ class StatusError(ApfError):
         super().__init__(message, *details)
         self.response = response
         self.status = response.status
+
+
+def retry_after(error: Exception | None) -> int:
+    """The seconds to wait after a 429, and 0 for any other error."""
+    return (error.response.retry_after or 1) if isinstance(error, StatusError) and error.status == 429 else 0
 
 
 class Response(NamedTuple):
@@ -62,11 +69,8 @@ class Response(NamedTuple):
                 self, f"permission denied: {said}", "docs/permissions.md has roles that grant it."
             )
         if self.status == 429:
-            raise StatusError(
-                self,
-                f"the server is throttling this tool: {self._request} got 429.",
-                "To keep reading during an overload: kubectl apf create flowschema NAME --preset inspector",
-            )
+            message = f"the server is throttling this tool: {self._request} got 429."
+            raise StatusError(self, message, INSPECTOR_HINT)
         raise StatusError(self, f"{self._request} failed with {self.status}: {said}")
 
     def json(self) -> Any:

@@ -16,16 +16,12 @@ from kubectl_apf.sources.connection_flags import ConnectionFlags
 from kubectl_apf.sources.metrics import read_page
 from kubectl_apf.sources.replica import METRICS, Observer, only_levels, without_own
 from kubectl_apf.sources.request_dump import request_gauges
-from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, StatusError
+from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, StatusError, retry_after
 
 _SURVEY_SECONDS, _SURVEY_PATIENCE = 60, 2
 # A scrape costs the server real work, so the search for replicas is bounded.
 _TRIES_PER_REPLICA, _MOST_TRIES = 3, 12
 _IDLE = dict.fromkeys((Gauge.EXECUTING, Gauge.WAITING, Gauge.SEATS), 0.0)
-
-
-def is_refusal(error: Exception) -> bool:
-    return isinstance(error, StatusError) and error.status == 429
 
 
 class Sampler:
@@ -58,7 +54,7 @@ class Sampler:
         try:
             return self._round()
         except ApfError as error:
-            self._breaks += not is_refusal(error)
+            self._breaks += not retry_after(error)
             raise
 
     def glimpse(self) -> tuple[SeenRequest, ...] | None:
@@ -89,7 +85,7 @@ class Sampler:
             try:
                 scrape = self._scrape(found, fresh=bool(found or self._known))
             except ApfError as error:
-                self.refusal = error if is_refusal(error) else None
+                self.refusal = error if retry_after(error) else None
                 # One replica may be down while the others answer.
                 if self.refusal or tries >= len(self._known):
                     if found:
@@ -180,7 +176,7 @@ class Sampler:
             if self._queues and (queues := self.client.read(debug_dumps.QUEUES_PATH)):
                 scrape = replace(scrape, queues=debug_dumps.read_queues(queues.body))
         except StatusError as error:
-            if not (is_refusal(error) and self._counts):
+            if not (retry_after(error) and self._counts):
                 raise
             self.refusal = error
         return only_levels(scrape, live) if live else scrape

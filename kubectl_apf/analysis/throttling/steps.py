@@ -1,15 +1,12 @@
 """Differences between scrapes. Only two scrapes of one process are ever subtracted."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from kubectl_apf.flowcontrol.objects import CATCH_ALL
-from kubectl_apf.flowcontrol.scrapes import Count, Recording, Round, Scope, Scrape
-
-Growth = Mapping[tuple[Count, str], float]
+from kubectl_apf.flowcontrol.scrapes import Count, Counts, Recording, Round, Scope, Scrape
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class Step:
     before: Scrape
     after: Scrape
     seconds: float
-    grown: Mapping[Scope, Growth]
+    grown: Mapping[Scope, Counts]
 
     def count(self, scope: Scope, count: Count) -> float:
         return self.grown.get(scope, {}).get((count, ""), 0)
@@ -128,8 +125,7 @@ def _coverage(recording: Recording, covered: int) -> Coverage:
     began = min(scrape.at for scrape in recording.rounds[0])
     starts = {scrape.started for scrapes in recording.rounds for scrape in scrapes if scrape.started}
     first = {scrape.started for scrape in recording.rounds[0]}
-    new = Counter(start not in first and start > began - 1 for start in starts)
-    met = max(covered, new[False], *map(len, recording.rounds))
-    return Coverage(
-        covered, max(met, recording.replicas or 0) if recording.replicas or met > 1 else None, new[True]
-    )
+    restarts = sum(start > began - 1 for start in starts - first)
+    met = max(covered, len(starts) - restarts, *map(len, recording.rounds))
+    known = max(met, recording.replicas or 0) if recording.replicas or met > 1 else None
+    return Coverage(covered, known, restarts)
