@@ -43,6 +43,9 @@ def check(
             help="With --prometheus: start at 2026-03-01T14:00:00Z, or 90m ago, for --window or until now.",
         ),
     ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="With --prometheus: end at this time, as --since.")
+    ] = None,
     output: ReportOutput = ReportFormat.TABLE,
 ) -> None:
     """Say whether APF is throttling anyone, why, and what to do.
@@ -68,16 +71,18 @@ def check(
     from kubectl_apf.output.throttling.verdict import comparison_lines, verdict_lines
 
     source = open_prometheus(prometheus, selector, ctx.obj)
-    if since is not None and source is None:
+    if source is None and (since, until) != (None, None):
+        flag = "--until" if since is None else "--since"
         raise UsageError(
-            "--since needs --prometheus, as an API server keeps no history. See also: kubectl apf audit"
+            f"{flag} needs --prometheus, as an API server keeps no history. See also: kubectl apf audit"
         )
     length = None if window is None else span("--window", window, _LONGEST_PAST if source else _LONGEST_LIVE)
     before = None if against is None else read_check(against, SavedCheck)
     if save is not None:
         require_writable(save)
     if source:
-        recording, configuration, unread = source.read(*_period(since, length), _PROMETHEUS_STEPS), None, None
+        recording = source.read(*_period(since, until, length), _PROMETHEUS_STEPS)
+        configuration, unread = None, None
     else:
         from kubectl_apf.sources.sampler import Sampler
 
@@ -108,13 +113,16 @@ def check(
     raise typer.Exit({False: 0, True: 1, None: 2}[diagnosis.throttled])
 
 
-def _period(since: str | None, length: float | None) -> tuple[float, float]:
-    start, now = parse_window(since, None).since, time.time()
+def _period(since: str | None, until: str | None, length: float | None) -> tuple[float, float]:
+    if since and until and length:
+        raise UsageError("give only two of --since, --until and --window")
+    asked, now = parse_window(since, until), time.time()
+    start, end = asked.since, now if asked.until is None else min(asked.until, now)
     if start is None:
-        return now - (length or 300), now
+        return end - (length or 300), end
     if start >= now:
         raise UsageError(f"--since {since} is not in the past")
-    end = min(start + length, now) if length else now
+    end = min(start + length, end) if length else end
     if end - start > _LONGEST_PAST:
         raise UsageError("a check covers 168h at most. Add --window.")
     return start, end

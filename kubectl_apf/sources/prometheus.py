@@ -125,7 +125,8 @@ class Prometheus:
 
     def _ask(self, query: Mapping[str, str]) -> Any:
         request = urllib.request.Request(
-            f"{self.label}/api/v1/query_range?{urlencode(query)}", headers=self._headers
+            f"{self.label}/api/v1/query_range?{urlencode(query, errors='surrogateescape')}",
+            headers=self._headers,
         )
         deadline, body = time.monotonic() + self._timeout, bytearray()
         try:
@@ -139,7 +140,10 @@ class Prometheus:
                     if len(body) > MAX_ANSWER_BYTES:
                         raise ApfError(f"{self.label} sent more than 256 MB. Narrow it with --selector.")
         except (OSError, EOFError, HTTPException, UnicodeError, zlib.error) as error:
-            raise ApfError(f"no answer from {self.label}: {getattr(error, 'reason', error)}") from None
+            cause = getattr(error, "reason", error)
+            raise ApfError(
+                f"no answer from {self.label}: {getattr(cause, 'strerror', None) or cause}"
+            ) from None
         log.info("GET %s/api/v1/query_range %d", self.label, response.status)
         if response.status in (401, 403):
             message = f"{self.label} refused the query ({response.status})."

@@ -73,6 +73,9 @@ class Ticker:
     def reached(self):
         return (len(self._sent) - 1) / (self._sent[-1] - self._sent[0])
 
+    def reached_lately(self, seconds):
+        return sum(each > self._sent[-1] - seconds for each in self._sent) / seconds
+
 
 def rate_of(report):
     return by_name(report["levels"])["unqueued"]["dispatchedPerSecond"]
@@ -137,12 +140,12 @@ def test_a_restart_in_mid_window_gives_no_wrong_rate(renewed, apf):
         return Reply(200, {"items": [one_lease]}) if "leases" in exchange.path else None
 
     one_lease = {"spec": {"renewTime": "2026-01-01T00:00:00Z"}}
-    with Ticker(second, 30), HttpProxy(second, restart_before_the_last) as proxy:
+    with Ticker(second, 30) as ticker, HttpProxy(second, restart_before_the_last) as proxy:
         result = apf(
             "check", "--window=2s", "-ojson", "--request-timeout=2m", "--kubeconfig", proxy.kubeconfig
         )
     assert result.json()["replicas"] == {"covered": 1, "known": 1, "restarts": 1}
-    assert rate_of(result.json()) == pytest.approx(30, rel=0.3)
+    assert rate_of(result.json()) == pytest.approx(ticker.reached_lately(result.json()["seconds"]), rel=0.3)
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +212,10 @@ def test_prometheus_gives_a_past_incident_on_all_replicas(pair, prometheus, apf)
     assert (level["currentLimit"], past.json()["other429s"]) == (4, 0)
     assert level["seatsInUse"] > 1
 
+    until = datetime.fromtimestamp(ended, UTC).isoformat()
+    same = apf("check", *source, "--since", began.isoformat(), "--until", until).json()
+    assert (by_name(same["levels"])["unqueued"]["rejected"], same["replicas"]["restarts"]) == (refused, 0)
+
     whole = apf("check", *source, "--since", began.isoformat()).json()
     assert by_name(whole["levels"])["unqueued"]["rejected"] == refused
     assert whole["replicas"] == {"covered": 2, "known": 2, "restarts": 1}
@@ -223,7 +230,7 @@ def test_prometheus_gives_top_its_rates(pair, prometheus, apf):
         now = apf("top", *source, "--selector=job=apiserver").json()
     assert recent.returncode == 0
     assert rate_of(recent.json()) == pytest.approx(slow.reached + fast.reached, rel=0.2)
-    assert now["replicas"]["covered"] == 2 and 0 < rate_of(now) < 50
+    assert now["replicas"]["covered"] == 2 and 0 < rate_of(now) < 2 * (slow.rate + fast.rate)
 
     mixed, nothing = apf("top", *source), apf("check", *source, "--selector=job=other")
     assert mixed.returncode == 1 and "2 values of job: again, apiserver" in mixed.stderr
