@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.binaries import NEWEST, VERSION, kubernetes_binaries
+from tests.harness.server import wait_until
 from tests.live.overload import by_name
 
 
@@ -35,11 +36,17 @@ def test_a_newcomer_goes_from_check_through_isolate_and_nothing_is_left(tmp_path
 
             assert "vke-list-limit" in run("kubectl apf get seats").stdout
             assert isolate in run(f"{before} --window 4s").stdout
-            assert run(f"{isolate} --yes && sleep 2").returncode == 0
-            report = json.loads(run(f"{after} --window 3s -o json").stdout)
+            assert run(f"{isolate} --yes").returncode == 0
+
+            def relieved():
+                """The noisy client's last requests hold their old seats for a while."""
+                schemas = json.loads(run(f"{after} --window 3s -o json").stdout)["comparison"]["flowSchemas"]
+                success = by_name(schemas)["kube-system-service-accounts"]["success"]
+                return success["after"] == 1 and success
+
+            success = wait_until(relieved, "the quiet clients' relief")
         finally:
             os.killpg(process.pid, signal.SIGINT)  # As Ctrl-C does, to the servers too.
-    success = by_name(report["comparison"]["flowSchemas"])["kube-system-service-accounts"]["success"]
     assert success["before"] < success["after"] == 1
     assert process.returncode == 0
     assert not Path(shlex.split(exports[0])[1].partition("=")[2]).parent.exists()
