@@ -49,7 +49,7 @@ def write_logs(folder, seed):
 
 
 def replay_row(log):
-    model = Model(gather(read_requests([str(log)], Window()), 25), configuration())
+    model = Model(gather(read_requests([str(log)], Window()), configuration()), configuration())
     stage = model.stage(model.old.configuration)
     started = time.process_time()
     for trial in model.central:

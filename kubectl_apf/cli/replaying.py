@@ -31,7 +31,9 @@ def check_inputs(logs: Sequence[str], session: Session, scale: float) -> None:
         raise UsageError(f"--scale takes a factor from {_LEAST_SCALE} to {_MOST_SCALE}, not {scale:g}")
 
 
-def read_trace(logs: Sequence[str], window: Window, configuration: Configuration) -> "Trace":
+def read_trace(
+    logs: Sequence[str], window: Window, configuration: Configuration, *changed: Configuration
+) -> "Trace":
     from kubectl_apf.analysis.simulation.trace import gather
     from kubectl_apf.sources.audit import read_requests, total_bytes
 
@@ -41,4 +43,4 @@ def read_trace(logs: Sequence[str], window: Window, configuration: Configuration
             configuration.server_seats,
         )
     with progress("Reading", total_bytes(logs)) as advance:
-        return gather(read_requests(logs, window, advance), configuration.release)
+        return gather(read_requests(logs, window, advance), configuration, *changed)

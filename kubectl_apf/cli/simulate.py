@@ -67,7 +67,7 @@ def simulate(
         after = set_shares(after, wanted).after
     if new_seats:
         after = replace(after, server_seats=new_seats)
-    trace = read_trace(logs, window, before)
+    trace = read_trace(logs, window, before, after)
     with progress("Replaying") as advance:
         model = Model(trace, before, replicas, advance)
         prediction = predict(model, model.stage(after, scale))

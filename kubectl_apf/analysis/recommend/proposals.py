@@ -49,6 +49,20 @@ class Proposal:
         )
         return len(self.plan.changes), len(self.steps), sum(lost)
 
+    @property
+    def commands(self) -> list[tuple[str, ...]]:
+        """The steps' words, with the shares that follow the last new level set in one go."""
+        words = [step.words for step in self.steps]
+        settled = max((place + 1 for place, each in enumerate(words) if each[0] == "isolate"), default=0)
+        shares = {
+            pair.partition("=")[0]: pair
+            for each in words[settled:]
+            if each[0] == "set-shares"
+            for pair in each[1:]
+        }
+        tuning = [each for each in words[settled:] if each[0] != "set-shares"]
+        return [*words[:settled], *tuning, *[("set-shares", *shares.values())] * bool(shares)]
+
     def with_queue_length(self, level: str, length: int, *, borrowing: bool = False) -> Self:
         flags = [
             *["--queue"] * (not self.after.active_levels[level].queuing),

@@ -55,7 +55,7 @@ def recommend(model: Model, target: Target, scale: float = 1.0, flags: Sequence[
     plan = proposal.plan
     diff = compare(plan.before, proposal.after) if plan.changes else None
     managed = tuple(guard.message for guard in guards(plan, diff)) if diff else ()
-    commands = (shlex.join(["kubectl", "apf", *step.words, *flags]) for step in proposal.steps if not managed)
+    commands = (shlex.join(["kubectl", "apf", *words, *flags]) for words in proposal.commands if not managed)
     return Recommendation(
         _outcome(bool(plan.changes), obstacles),
         target,

@@ -2,22 +2,26 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import inf
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.durations import parse_duration
 from kubectl_apf.flowcontrol.identity import Identity
+from kubectl_apf.flowcontrol.matching import subjects_of
 from kubectl_apf.flowcontrol.requests import Request, bypass_reason
 from kubectl_apf.flowcontrol.traffic import LoggedRequest
 
 MOST_REQUESTS = 2_000_000
 UNKNOWN = -1.0
 _T = TypeVar("_T")
+_OTHER_NAMESPACE = "<other>"
 _TIMEOUT = re.compile(r"[?&]timeout=([^&]*)")
 # Around a rotation, the last events of one file and the first of the next can be this far out of order.
 _ROTATION_SLACK = 1.0
@@ -76,8 +80,20 @@ def too_many(count: str) -> ApfError:
     )
 
 
-def gather(requests: Iterable[LoggedRequest], release: int) -> Trace:
-    """Keeps the requests that APF classified."""
+def _namespace_test(configurations: Sequence[Configuration]) -> Callable[[Identity, str], bool]:
+    """Whether a namespace could decide a request's schema or flow. Nodes reach into thousands that cannot."""
+    schemas = [schema for each in configurations for schema in each.active_schemas]
+    entries = (entry for schema in schemas for rule in schema.rules for entry in rule.resource_rules)
+    named = {"", *(namespace for entry in entries for namespace in entry.namespaces)}
+    rules = (rule for schema in schemas if schema.distinguisher == "ByNamespace" for rule in schema.rules)
+    subjects = {subject for rule in rules for subject in rule.subjects}
+    by_namespace = cache(lambda identity: not subjects.isdisjoint(subjects_of(identity)))
+    return lambda identity, namespace: namespace in named or by_namespace(identity)
+
+
+def gather(requests: Iterable[LoggedRequest], *configurations: Configuration) -> Trace:
+    """Keeps the requests that APF classified, and as much of each as these configurations look at."""
+    release, namespace_matters = configurations[0].release, _namespace_test(configurations)
     numbers: dict[tuple[Identity, Request, str], int] = {}
     kinds: list[Kind] = []
     kind, log, call, rejected = array("i"), array("i"), array("q"), array("b")
@@ -87,12 +103,15 @@ def gather(requests: Iterable[LoggedRequest], release: int) -> Trace:
         if not each.reached_apf:
             continue
         found = _TIMEOUT.search(each.uri) if each.request.verb != "watch" else None
-        key = each.identity, each.request, found[1] if found else ""
+        request = each.request
+        if not namespace_matters(each.identity, request.namespace):
+            request = Request(*request[:-1], _OTHER_NAMESPACE)
+        key = each.identity, request, found[1] if found else ""
         if (number := numbers.get(key)) is None:
-            if bypass_reason(each.request, release):
+            if bypass_reason(request, release):
                 continue
             number = numbers[key] = len(kinds)
-            kinds.append(Kind(each.identity, each.request, parse_duration(unquote(key[2]))))
+            kinds.append(Kind(each.identity, request, parse_duration(unquote(key[2]))))
         if len(kind) == MOST_REQUESTS:
             raise too_many("the logs hold")
         kind.append(number)

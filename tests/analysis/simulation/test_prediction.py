@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.analysis.simulation.bench import EXPORTER, INDEXER, fixed, percent, row
-from tests.harness.objects import account, rule, schema
+from tests.analysis.simulation.bench import BATCH, EXPORTER, INDEXER, fixed, percent, row
+from tests.harness.objects import account, resources, rule, schema
 from tests.harness.synthetic import Client, rejected_percent
 
 TWO = [Client(EXPORTER, 20), Client(INDEXER, 20)]
@@ -184,3 +184,22 @@ def test_rotated_files_are_one_server_in_any_order(bench):
     calls = bench.serve(TWO)
     early, late = ([call for call in calls if (call.ended < 20) == first] for first in (True, False))
     assert bench.simulate(late, MORE, flags=[bench.log(early)]) == bench.simulate(calls, MORE)
+
+
+def test_namespaces_count_where_a_change_looks_at_them(bench):
+    bench = bench()
+    clients = [
+        Client(EXPORTER, rate, uri=f"/api/v1/namespaces/{name}/pods") for name, rate in (("a", 40), ("b", 3))
+    ]
+    calls = bench.serve(clients)
+    only_b = schema("b", "workload-low", 400, rule(account("batch", "exporter"), resources(namespaces=["b"])))
+    assert row(bench.simulate(calls, only_b), "b")["requests"] == sum(
+        call.client is clients[1] for call in calls
+    )
+    by_namespace = schema("batch", "batch", 500, *BATCH["spec"]["rules"], by="ByNamespace")
+    waits = [
+        call.started - call.arrived for call in bench.serve(clients, by_namespace) if call.started is not None
+    ]
+    found = row(bench.simulate(calls, by_namespace))
+    assert found["predicted"]["meanWaitSeconds"]["mean"] == pytest.approx(sum(waits) / len(waits), rel=0.15)
+    assert found["predicted"] != found["fit"]

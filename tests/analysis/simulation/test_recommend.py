@@ -38,7 +38,8 @@ def no_borrowing(monkeypatch):
 def checked(bench, clients, *flags, protected=None):
     found = bench.recommend(bench.serve(clients), *flags)
     assert found["outcome"] == "found"
-    assert written_by(bench, found["commands"]) == found["manifests"]
+    written = written_by(bench, found["commands"])
+    assert len(written) == len(found["manifests"]) and all(body in written for body in found["manifests"])
     assert rejected_percent(bench.serve(clients, *found["manifests"]), protected) <= 0.1
     for seats in found["diff"]["seats"]:
         if seats["name"] in CRITICAL_LEVELS:
@@ -108,7 +109,8 @@ def test_catch_all_cannot_change_so_its_client_moves_and_its_name_is_quoted(benc
 
 def test_two_levels_are_both_helped(bench, no_borrowing):
     bench = bench(fixed(10), fixed(10, name="people"), schema("people", "people", 400, rule(user("ann"))))
-    checked(bench, [Client(EXPORTER, 12), Client("ann", 10)])
+    found = checked(bench, [Client(EXPORTER, 12), Client("ann", 10)])
+    assert sum("set-shares" in command for command in found["commands"]) == 1
 
 
 def test_a_schema_is_pushed_over_the_target_only_if_the_target_is_not_about_it(bench, no_borrowing):
