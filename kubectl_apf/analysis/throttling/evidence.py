@@ -50,7 +50,7 @@ def evidence(pressure: Pressure, whole: LevelUsage, covered: int) -> Iterator[st
     if pressure.cause is Cause.EXEMPT_LOAD:
         held, total = number(pressure.exempt_seats), number(pressure.server_seats)
         by = f", most of them by {pressure.exempt_clients[0].name}" if pressure.exempt_clients else ""
-        yield f"Exempt requests held {held} of the server's {total} seats{by}."
+        yield f"Exempt requests held {held} seats{by}. All levels' nominal seats add up to {total}."
     yield from clients(pressure.clients)
 
 
