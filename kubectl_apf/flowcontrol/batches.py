@@ -29,7 +29,9 @@ ROW = np.dtype(
         ("ended", np.float64),
         ("queue_wait", np.float64),
         # Equal for the same URI from the same address.
-        ("fingerprint", np.int64),
+        ("fingerprint", np.uint32),
+        # A checksum of it.
+        ("audit_id", np.uint32),
         # Equal for the two events of a watch; positive when it starts, negative when it closes, else 0.
         ("watch", np.int64),
         ("uri", np.int64),
@@ -114,7 +116,7 @@ class Batch:
         requests: dict[tuple[int, int], Request] = {}
         clients = [(Identity(user, groups), known, agent) for user, groups, known, agent in self.clients]
         rejected = int(Outcome.REJECTED)
-        for who, action, namespace, status, outcome, arrived, ended, wait, _, _, uri in self.rows.tolist():
+        for who, action, namespace, status, outcome, arrived, ended, wait, _, _, _, uri in self.rows.tolist():
             if (request := requests.get((action, namespace))) is None:
                 request = self.actions[action].request._replace(namespace=self.namespaces[namespace])
                 requests[action, namespace] = request

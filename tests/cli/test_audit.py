@@ -15,7 +15,7 @@ from benchmarks.audit_log import lines
 from kubectl_apf.analysis.audit import tally
 from kubectl_apf.flowcontrol.matching import Matcher
 from kubectl_apf.flowcontrol.traffic import Window
-from kubectl_apf.sources.audit import chunks, read_requests, workers
+from kubectl_apf.sources.audit import chunks, read_requests, repeats, workers
 from kubectl_apf.sources.builtin import builtin_configuration
 from tests.harness.events import ALLOWED, PODS, event, gke_entry, json_lines, watch, write
 from tests.harness.objects import group, level, resources, rule, schema, user
@@ -298,6 +298,7 @@ def test_nothing_is_kept_for_each_request(apf, tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "cores", lambda: 1)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 200_000)
     monkeypatch.setattr(tally, "_MOST_PENDING", 500)
+    monkeypatch.setattr(repeats, "MOST_REMEMBERED", 1000)
 
     def peak(count):
         events = [event(uri=f"/api/v1/namespaces/n{n}/pods/p{n}", at=n / 1000) for n in range(count)]

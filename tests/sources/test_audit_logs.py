@@ -10,7 +10,16 @@ import yaml
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.flowcontrol.traffic import Window
-from kubectl_apf.sources.audit import chunks, files, framing, read_requests, total_bytes, watches, workers
+from kubectl_apf.sources.audit import (
+    chunks,
+    files,
+    framing,
+    read_requests,
+    repeats,
+    total_bytes,
+    watches,
+    workers,
+)
 from tests.harness.events import PODS, START, event, gke_entry, json_lines, stamp, watch, write
 
 BODY = {"kind": "PodList", "items": [{"message": '}], "events": [{\n', "name": "é✓"}]}
@@ -172,9 +181,35 @@ def test_a_watch_counts_once_whichever_events_are_logged(read, monkeypatch, held
     assert [each.rejected for each in read(watch(code=429))] == [True]
 
 
-def test_overlapping_files_are_noticed(read, warnings):
-    read(EVENTS[:29], EVENTS[24:])
-    assert "logged twice" in warnings[0]
+OVERLAPS = {
+    "a copy in gzip": [EVENTS, SHAPES["gzip"](EVENTS)],
+    "another export": [SHAPES["AKSAudit"](EVENTS[20:]), SHAPES["filter-log-events"](EVENTS[:40])],
+    "an overlap that ends in a watch": [EVENTS[:29], EVENTS[24:]],
+    "an overlap of a watch's close": [EVENTS[:30], EVENTS[29:]],
+    "an excerpt": [EVENTS, EVENTS[31:32]],
+    "joined copies": [EVENTS + EVENTS],
+}
+
+
+@pytest.mark.parametrize("case", OVERLAPS)
+def test_a_request_that_is_logged_twice_counts_once(read, warnings, case, _any_cut):
+    assert read(*OVERLAPS[case]) == read(EVENTS)
+    (warning,) = warnings
+    assert "0.log" in warning and ("1.log" in warning) == (len(OVERLAPS[case]) == 2)
+
+
+def test_requests_that_only_look_alike_all_count(read, warnings):
+    assert len(read([event(), event(), event(auditID="mine"), event(auditID="mine", at=1e-6)])) == 4
+    assert not warnings
+
+
+def test_an_overlap_too_late_to_leave_out_is_refused(read, monkeypatch):
+    monkeypatch.setattr(repeats, "MOST_REMEMBERED", 100)
+    events = [event(at=n) for n in range(1000)]
+    assert len(read(events[:300], events[300:600], events[600:])) == 1000
+    with pytest.raises(ApfError, match=r"twice, in both \S*1\.log and \S*2\.log"):
+        read(events[:300], events[300:800], events[500:])
+    assert len(read(events[:800], events[500:], since=START + 750, until=START + 850)) == 100
 
 
 def test_the_window_takes_its_start_and_not_its_end(read):

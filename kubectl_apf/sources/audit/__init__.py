@@ -1,6 +1,7 @@
 """Audit logs, as one record for each request.
 
-files cuts a log into chunks, workers turn each into a batch, and watches drops what was logged twice.
+files cuts a log into chunks, workers turn each into a batch, and watches and repeats drop what was
+logged twice.
 """
 
 import logging
@@ -15,6 +16,7 @@ from kubectl_apf.flowcontrol.batches import Batch
 from kubectl_apf.flowcontrol.traffic import LoggedRequest, Window
 from kubectl_apf.sources.audit.chunks import Scanned
 from kubectl_apf.sources.audit.files import STDIN, log_files, read_chunks, shown
+from kubectl_apf.sources.audit.repeats import without_repeats
 from kubectl_apf.sources.audit.watches import each_watch_once
 from kubectl_apf.sources.audit.workers import scan_all
 
@@ -49,10 +51,16 @@ def read_batches(
     """The same requests in columns. No batch is empty, and it is an error if there is none."""
     files = log_files(logs)
     chunks = (chunk for position, file in enumerate(files) for chunk in read_chunks(file, position))
+    names = list(map(shown, files))
+    batches = each_watch_once(_checked(scan_all(chunks, keep_uris), names, advance))
+    return without_repeats(_within(window, batches), names)
+
+
+def _within(window: Window, batches: Iterable[Batch]) -> Iterator[Batch]:
     since = -inf if window.since is None else window.since
     until = inf if window.until is None else window.until
     first, last, found = inf, -inf, False
-    for batch in each_watch_once(_checked(scan_all(chunks, keep_uris), files, advance)):
+    for batch in batches:
         arrived = batch.rows["arrived"]
         first, last = arrived.min(initial=first), arrived.max(initial=last)
         if len((batch := batch.where((since <= arrived) & (arrived < until))).rows):
@@ -90,7 +98,7 @@ class _File:
 
 
 def _checked(results: Iterable[Scanned], names: list[str], advance: Advance) -> Iterator[Batch]:
-    files = [_File(shown(name)) for name in names]
+    files = list(map(_File, names))
     current, received, answered = files[0], 0, 0
     for scanned in results:
         file = files[scanned.batch.log]

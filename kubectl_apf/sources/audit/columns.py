@@ -82,6 +82,7 @@ class Columns:
                 (staged - _EPOCH).total_seconds() if staged else nan,
                 _wait(annotations.queue_wait) if annotations and annotations.queue_wait else nan,
                 crc32((addresses[0] + uri if addresses else uri).encode()) if repeatable else 0,
+                crc32((event.audit_id or uri).encode()),
                 watch,
                 uris[uri] if uris else 0,
             )

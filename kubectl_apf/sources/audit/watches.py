@@ -1,14 +1,11 @@
 """A watch is logged when it starts and again when it closes, unless the policy or a rotation drops one."""
 
-import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from kubectl_apf.flowcontrol.batches import Batch, Column
-
-log = logging.getLogger(__name__)
 
 _MOST_HELD = 50_000
 
@@ -24,11 +21,9 @@ class _Keys:
         found: Column = self._sorted[self._sorted.searchsorted(keys)] == keys
         return found
 
-    def add(self, keys: Column) -> int:
-        """Returns how many were new."""
+    def add(self, keys: Column) -> None:
         keys = np.unique(keys[~self.has(keys)])
         self._sorted = np.insert(self._sorted, self._sorted.searchsorted(keys), keys)
-        return len(keys)
 
     def remove(self, keys: Column) -> None:
         self._sorted = np.delete(self._sorted, self._sorted.searchsorted(keys[self.has(keys)]))
@@ -41,15 +36,14 @@ def each_watch_once(batches: Iterable[Batch]) -> Iterator[Batch]:
     """
     started, counted_at_close = _Keys(), _Keys()
     held: deque[Batch] = deque()
-    holding = repeated = 0
+    holding = 0
 
     def unpaired(closes: Batch) -> Batch:
         return closes.where(~started.has(-closes.rows["watch"]))
 
     for batch in batches:
         watch = batch.rows["watch"]
-        starts = watch[watch > 0]
-        repeated += len(starts) - started.add(starts)
+        started.add(watch[watch > 0])
         yield batch.where((watch >= 0) & ~counted_at_close.has(watch))
         closes = batch.where(watch < 0)
         if len((lone := unpaired(closes)).rows):
@@ -62,8 +56,3 @@ def each_watch_once(batches: Iterable[Batch]) -> Iterator[Batch]:
             counted_at_close.add(-lone.rows["watch"])
             yield lone
     yield from map(unpaired, held)
-    if repeated:
-        log.warning(
-            "some watches are logged twice, so other requests may be counted twice. "
-            "Do the files overlap, or hold both kube-audit and kube-audit-admin?"
-        )
