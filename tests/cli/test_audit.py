@@ -7,6 +7,7 @@ import sys
 import tracemalloc
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 
 import pytest
 import yaml
@@ -196,6 +197,11 @@ def every(seconds, count, uri=PODS, **fields):
     return [event(uri=uri.format(n=n), at=n * seconds, **fields) for n in range(count)]
 
 
+def at_random(rate, count, **fields):
+    rng = random.Random(1)
+    return [event(at=rng.uniform(0, count / rate), took=0.0003, **fields) for _ in range(count)]
+
+
 def informers(count, apart):
     starts = [(f"system:node:n{n}", n * apart) for n in range(count)]
     lists = [event(name, f"{PODS}?limit=500", at=at) for name, at in starts]
@@ -228,6 +234,10 @@ HABITS = {
     "retries after Retry-After": (every(1.02, 30, code=429), set()),
     "different objects rejected": (every(0.02, 30, PODS + "/p{n}", code=429), set()),
     "a burst of creates": (every(0.02, 30, method="POST", code=429), set()),
+    "creates at random": (at_random(30, 600, method="POST", code=429), set()),
+    "many creates at random": (at_random(150, 600, method="POST", code=429), set()),
+    "creates at client-go's pace": (every(0.05, 600, method="POST", code=429, took=0.0003), set()),
+    "gets from unrelated callers": (at_random(10, 600, uri=f"{PODS}/p", code=429), set()),
     "a create in a loop": (every(0.02, 100, method="POST", code=429), {"no-backoff"}),
 }
 
@@ -236,6 +246,12 @@ HABITS = {
 def test_habits(report, case):
     events, expected = HABITS[case]
     assert {habit["kind"] for habit in report(events)["habits"]} == expected
+
+
+@pytest.mark.parametrize("run", ["bursts", "one-queue", "reject", "retries", "transfer", "workers"])
+def test_real_clients_that_never_retry_at_once_are_not_blamed(report, run):
+    found = report((Path(__file__).parents[1] / "recordings" / run / "audit-before.log.gz").read_bytes())
+    assert found["rejected"] > 100 and not found["habits"]
 
 
 def test_habits_come_with_evidence(audit):

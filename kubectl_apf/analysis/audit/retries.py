@@ -9,6 +9,10 @@ from kubectl_apf.analysis.audit.tally import MAX_NAMES, MICROSECONDS, Names, Tal
 from kubectl_apf.flowcontrol.batches import Column
 
 _TOO_SOON = 0.5
+# Creates of different objects share a URI, and a client's rate limiter spaces them as evenly as a loop would.
+_TOO_SOON_TO_CREATE = 0.015
+_LIKE_GAPS = 0.6
+_JITTER = 0.001
 _SHORTEST_RETRY_AFTER = 1
 _FEWEST = 10
 _MOST_HELD = 200_000
@@ -20,7 +24,7 @@ class Retries:
         self._actions = Names("rejected verbs and resources")
         self._held: list[tuple[Column, ...]] = []
         self._holding = 0
-        self._tally = Tally(3)
+        self._tally = Tally(4)
 
     def add(self, requests: Classified) -> None:
         if not requests.rejected.any():
@@ -44,20 +48,23 @@ class Retries:
         owners, fingerprints, arrived, ended, creates = (column[order] for column in columns)
         same = (owners == np.roll(owners, 1)) & (fingerprints == np.roll(fingerprints, 1))
         gaps = arrived - np.roll(ended, 1)
-        hasty = same & (gaps >= 0) & (gaps < _TOO_SOON)
+        hasty = same & (gaps >= 0) & (gaps < np.where(creates, _TOO_SOON_TO_CREATE, _TOO_SOON))
         hasty[0] = False
-        # Creates of different objects share a URI, so a short burst of them need not be retries at all.
+        # A short burst of creates need not be retries at all.
         starts = np.flatnonzero(~hasty)
         lasting = np.maximum.reduceat(arrived, starts) - arrived[starts] > _SHORTEST_RETRY_AFTER
         hasty &= ~creates | lasting[np.cumsum(~hasty) - 1]
-        self._tally.add(owners, 1, hasty, np.rint(gaps * hasty * MICROSECONDS).astype(np.int64))
+        # A loop keeps its pace. Unrelated requests that follow a 429 by chance do so about one time in four.
+        before = np.roll(gaps, 1)
+        steady = hasty & (np.minimum(gaps, before) + _JITTER >= _LIKE_GAPS * np.maximum(gaps, before))
+        self._tally.add(owners, 1, hasty, steady, np.rint(gaps * hasty * MICROSECONDS).astype(np.int64))
         self._held, self._holding = [], 0
 
     def habits(self) -> list[Habit]:
         self._settle()
         users, actions, habits = self._users.listed(), self._actions.listed(), []
-        for owner, rejected, hasty, waited in self._tally.rows():
-            if hasty >= max(_FEWEST, rejected / 2):
+        for owner, rejected, hasty, steady, waited in self._tally.rows():
+            if steady >= max(_FEWEST, rejected / 2):
                 verb, _, resource = actions[owner % MAX_NAMES].partition(" ")
                 evidence = (
                     f"{hasty:,} of {rejected:,} rejected {verb} requests came {waited / hasty / 1000:.0f}ms "
