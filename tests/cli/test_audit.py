@@ -209,6 +209,7 @@ def informers(count, apart):
 
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/a/leases/l"
+EVERYWHERE = "/api/v1/pods?limit=500&resourceVersion=0"
 HABITS = {
     "whole lists on a timer": (every(5, 30), {"unpaginated-lists", "polling"}),
     "all namespaces": (every(5, 30, "/api/v1/pods?limit=500"), {"all-namespace-lists", "polling"}),
@@ -226,6 +227,33 @@ HABITS = {
     ),
     "gets beside a watch": ([*every(2, 30, f"{PODS}/p"), *watch()], set()),
     "leader election": (every(2, 30, LEASE), set()),
+    "leader election on a ConfigMap": (
+        every(
+            2, 30, "/api/v1/namespaces/a/configmaps/lock", userAgent="operator/v1 (linux) k/1/leader-election"
+        ),
+        set(),
+    ),
+    "a kubelet whose watch began before the log": (
+        every(10, 20, "/api/v1/nodes/n?resourceVersion=0", user="system:node:n", userAgent="kubelet/v1.26.1"),
+        set(),
+    ),
+    "namespaces being deleted": (
+        every(2, 30, "/api/v1/namespaces/n{n}/pods", userAgent="kube-controller-manager/v1.34.3"),
+        set(),
+    ),
+    "the server's repair loop": (
+        every(60, 30, "/api/v1/services", userAgent="kube-apiserver/v1.26.1"),
+        set(),
+    ),
+    "a DaemonSet's informers": (
+        [*(event(uri=EVERYWHERE, at=n * 10, sourceIPs=[f"10.0.0.{n}"]) for n in range(50)), *watch()],
+        set(),
+    ),
+    "lists on a timer beside an informer": ([*every(30, 30, EVERYWHERE), *watch()], {"all-namespace-lists"}),
+    "kubelets that restart together": (
+        [each | {"userAgent": "kubelet/v1.34.3"} for each in informers(40, 0.5)],
+        {"relist-storm"},
+    ),
     "probes": (every(2, 30, "/healthz"), set()),
     "a relist loop": ([*every(1, 300, f"{PODS}?limit=500"), *watch()], {"relist-storm"}),
     "informers that restart together": (informers(40, 0.5), {"relist-storm"}),

@@ -23,6 +23,10 @@ _SLOWEST_POLL = 120
 _SHORTEST_POLLING = 5
 # Leader election has to poll, and these groups have no watch.
 _UNWATCHABLE = ("coordination.k8s.io", "metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io")
+# No operator can change how these read. Only their relisting, which has outside causes, is reported.
+_KUBERNETES = ("kube-apiserver/", "kube-controller-manager/", "kube-scheduler/", "kubelet/")
+# client-go's agent for the lock, which older clients keep in a ConfigMap or in Endpoints.
+_ELECTING = "/leader-election"
 _WORDS = 4
 _BITS = 64 * _WORDS
 
@@ -83,14 +87,17 @@ class Reads:
         self._namespaced[resource[inside & (ways >> _Way.LIST > 0)]] = True
         ways[inside] &= ~(1 << _Way.ALL_NAMESPACES)
         readers = requests.user * MAX_NAMES + resource
+        listed = ways & 1 << _Way.LIST > 0
+        self._lists.add(readers[listed], rows["arrived"][listed], 1)
+        blameless = [
+            agent.startswith(_KUBERNETES) or agent.endswith(_ELECTING) for *_, agent in batch.clients
+        ]
+        ways[np.array(blameless)[rows["client"]]] &= 1 << _Way.WATCH
         for way in _Way:
             chosen = np.flatnonzero(ways & 1 << way)
-            arrived = rows["arrived"][chosen]
-            moments = np.rint(arrived * MICROSECONDS).astype(np.int64)
+            moments = np.rint(rows["arrived"][chosen] * MICROSECONDS).astype(np.int64)
             keys, bitmap = readers[chosen] * len(_Way) + way, _bitmap(rows["fingerprint"][chosen])
             self._tally.add(keys, 1, requests.in_flight[chosen], moments, moments, *bitmap)
-            if way is _Way.LIST:
-                self._lists.add(readers[chosen], arrived, 1)
 
     def habits(self) -> list[list[Habit]]:
         """A list for each kind, the costliest first."""
@@ -113,16 +120,20 @@ class Reads:
         keys, requests, in_flight, first, last, *words = self._tally.table()
         readers, ways = np.divmod(keys, len(_Way))
         frequent = (requests >= _FEWEST) & (last - first <= requests * _SLOWEST_HABIT * MICROSECONDS)
-        frequent &= (ways > _Way.LIST) | ~np.isin(readers, watchers)
+        watching = np.isin(readers, watchers)
+        frequent &= (ways > _Way.LIST) | ~watching
         frequent &= (ways != _Way.ALL_NAMESPACES) | self._namespaced[readers % MAX_NAMES]
         bits = sum(np.bitwise_count(word.view(np.uint64)).astype(np.int64) for word in words)
-        columns = (readers, ways, requests, in_flight, first, last, np.asarray(bits))
+        columns = (readers, ways, requests, in_flight, first, last, np.asarray(bits), watching)
         users, resources = self._users.listed(), self._resources.listed()
-        for reader, way, count, spent, start, end, used in zip(
+        for reader, way, count, spent, start, end, used, watches in zip(
             *(column[frequent].tolist() for column in columns), strict=True
         ):
             # Linear counting. A full bitmap says only that there were many.
             targets = count if used == _BITS else round(-_BITS * log(1 - used / _BITS))
+            # Every informer lists once, and the pods of a DaemonSet are all one user.
+            if watches and count < 2 * targets:
+                continue
             user, resource = divmod(reader, MAX_NAMES)
             yield _Seen(users[user], resources[resource], way, count, spent, start, end, targets)
 
