@@ -347,6 +347,13 @@ def test_the_limit_on_a_record(read, monkeypatch, shape):
         read(shape([event(), event(responseObject="x" * 70_000)]))
 
 
+def test_the_limit_holds_in_the_middle_of_a_chunk(read, monkeypatch):
+    monkeypatch.setattr(chunks, "_PIECE_BYTES", 1000)
+    monkeypatch.setattr(chunks, "MAX_RECORD_BYTES", 50_000)
+    with pytest.raises(ApfError, match="the limit"):
+        read([event(), event(responseObject="x" * 70_000), event()])
+
+
 def test_folders_repeats_and_progress(tmp_path):
     (tmp_path / "old").mkdir()
     write(tmp_path / "old" / "audit-1.log.gz", SHAPES["gzip"](EVENTS[:41]))

@@ -15,7 +15,8 @@ from kubectl_apf.sources.audit.events import Event
 from kubectl_apf.sources.audit.exports import NOT_JSON, unwrap
 
 CHUNK_BYTES = 8 << 20
-MAX_RECORD_BYTES = 64 << 20
+# Twice what the largest request and its response need. Reading a record takes several times its size.
+MAX_RECORD_BYTES = 16 << 20
 # Small enough for the events to stay in the processor's cache.
 _PIECE_BYTES = 128 << 10
 _decode_lines = json.Decoder(Event).decode_lines
@@ -39,7 +40,10 @@ class Extent(NamedTuple):
                     raise ApfError(f"{self.path} was rotated while it was being read. Run this again.")
                 file.seek(self.start)
                 while piece := file.read(min(_PIECE_BYTES, end - file.tell())):
-                    yield piece + file.readline(end - file.tell())
+                    rest = file.readline(min(end - file.tell(), MAX_RECORD_BYTES + 1))
+                    if len(rest) > MAX_RECORD_BYTES:
+                        raise too_long(self.path)
+                    yield piece + rest
         except OSError as error:
             raise ApfError(f"cannot read {self.path}: {error.strerror}") from None
 

@@ -138,7 +138,7 @@ def _gathered(records: Iterable[Record], limit: int, yaml: bool = False) -> Iter
     numbers, texts, size = [], [], 0
     for number, text in records:
         numbers.append(number)
-        texts.append(text.encode())
+        texts.append(text)
         if (size := size + len(text) + _RECORD_OVERHEAD) >= limit:
             yield Lines(b"\n".join(texts), numbers, yaml)
             numbers, texts, size = [], [], 0

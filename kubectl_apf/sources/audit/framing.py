@@ -9,9 +9,9 @@ from kubectl_apf.sources.audit.chunks import MAX_RECORD_BYTES, too_long
 from kubectl_apf.sources.audit.exports import LISTS
 
 # The line on which it begins, and its text.
-Record = tuple[int, str]
+Record = tuple[int, bytes]
 
-_BROKEN = "?"
+_BROKEN = b"?"
 _MOST_BROKEN = 1000
 _BETWEEN = re.compile(r"[\s,:\[\]}]*")
 _LIST_AHEAD = re.compile(rf'"(?:{"|".join(LISTS)})"\s*:\s*\[')
@@ -46,9 +46,7 @@ def json_records(blocks: Iterator[str], name: str) -> Iterator[Record]:
             end = _skip_value(text, at)[1]
             passing = entered and (passing or text[at] != "{")
             if not passing:
-                value = text[at:end].replace("\n", " ")
-                # A bare string is what picking the messages out of an export leaves.
-                yield line, value if value[0] == "{" else f'{{"message":{value}}}'
+                yield line, _on_one_line(text[at:end].encode())
             at = end
             continue
         except json.JSONDecodeError as error:
@@ -72,6 +70,12 @@ def json_records(blocks: Iterator[str], name: str) -> Iterator[Record]:
         else:
             yield line, _BROKEN
             at = _next_record(text, at, len(text) if cut else broken_at)
+
+
+def _on_one_line(value: bytes) -> bytes:
+    value = value.replace(b"\n", b" ")
+    # A bare string is what picking the messages out of an export leaves.
+    return value if value.startswith(b"{") else b'{"message":%b}' % value
 
 
 def _start_of_list(text: str, at: int) -> int | None:
@@ -109,10 +113,10 @@ def yaml_records(blocks: Iterable[str], name: str) -> Iterator[Record]:
     for block in blocks:
         *documents, rest = _SEPARATOR.split(rest + block)
         for document in documents:
-            yield line, json.dumps(document)
+            yield line, json.dumps(document).encode()
             line += document.count("\n") + 1
         if len(rest) > _LONGEST_YAML:
             raise ApfError(
                 f"{name} has a YAML document of more than {_LONGEST_YAML >> 20} MiB, the limit. Export it as JSON."
             )
-    yield line, json.dumps(rest)
+    yield line, json.dumps(rest).encode()
