@@ -266,6 +266,10 @@ HABITS = {
     "many creates at random": (at_random(150, 600, method="POST", code=429), set()),
     "creates at client-go's pace": (every(0.05, 600, method="POST", code=429, took=0.0003), set()),
     "gets from unrelated callers": (at_random(10, 600, uri=f"{PODS}/p", code=429), set()),
+    "a create in a loop that stumbles": (
+        [event(method="POST", code=429, at=n / 500 + n // 200 / 20, took=0.0003) for n in range(1000)],
+        {"no-backoff"},
+    ),
     "a create in a loop": (every(0.02, 100, method="POST", code=429), {"no-backoff"}),
 }
 

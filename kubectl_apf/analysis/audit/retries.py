@@ -48,12 +48,13 @@ class Retries:
         owners, fingerprints, arrived, ended, creates = (column[order] for column in columns)
         same = (owners == np.roll(owners, 1)) & (fingerprints == np.roll(fingerprints, 1))
         gaps = arrived - np.roll(ended, 1)
-        hasty = same & (gaps >= 0) & (gaps < np.where(creates, _TOO_SOON_TO_CREATE, _TOO_SOON))
-        hasty[0] = False
+        close = same & (gaps < _TOO_SOON)
+        close[0] = False
         # A short burst of creates need not be retries at all.
-        starts = np.flatnonzero(~hasty)
+        starts = np.flatnonzero(~close)
         lasting = np.maximum.reduceat(arrived, starts) - arrived[starts] > _SHORTEST_RETRY_AFTER
-        hasty &= ~creates | lasting[np.cumsum(~hasty) - 1]
+        hammering = lasting[np.cumsum(~close) - 1] & (gaps < _TOO_SOON_TO_CREATE)
+        hasty = close & (gaps >= 0) & (~creates | hammering)
         # A loop keeps its pace. Unrelated requests that follow a 429 by chance do so about one time in four.
         before = np.roll(gaps, 1)
         steady = hasty & (np.minimum(gaps, before) + _JITTER >= _LIKE_GAPS * np.maximum(gaps, before))
@@ -67,7 +68,7 @@ class Retries:
             if steady >= max(_FEWEST, rejected / 2):
                 verb, _, resource = actions[owner % MAX_NAMES].partition(" ")
                 evidence = (
-                    f"{hasty:,} of {rejected:,} rejected {verb} requests came {waited / hasty / 1000:.0f}ms "
+                    f"{hasty:,} of {rejected:,} rejected {verb} requests came {waited / hasty / 1000:.3g}ms "
                     "on average after a 429 for the same URI"
                 )
                 habits.append(
