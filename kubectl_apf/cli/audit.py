@@ -11,7 +11,6 @@ from kubectl_apf.cli.flags import Files, From, NoHeaders, level_name, object_nam
 from kubectl_apf.cli.log_flags import Logs, Since, Until, parse_window
 from kubectl_apf.cli.session import Session
 from kubectl_apf.errors import UsageError
-from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.identity import service_account_user
 from kubectl_apf.flowcontrol.objects import FLOW_SCHEMA
 from kubectl_apf.output.documents import print_document
@@ -95,6 +94,7 @@ def audit(
         namespace=next(reversed(ctx.obj.namespaces), None),
     )
 
+    from kubectl_apf.analysis.audit.doubts import doubts
     from kubectl_apf.analysis.audit.summary import summarise
     from kubectl_apf.sources.audit import read_batches, total_bytes
     from kubectl_apf.sources.discovery import builtin_resources
@@ -106,15 +106,9 @@ def audit(
         report = summarise(
             batches, base, question, builtin_resources(), loaded.configuration if files else None
         )
-    _warn(report, base)
-    _show(report, output, by, headers=not no_headers)
-
-
-def _warn(report: "Report", configuration: Configuration) -> None:
-    from kubectl_apf.analysis.audit.doubts import doubts
-
-    for doubt in doubts(report, configuration):
+    for doubt in doubts(report, base):
         log.warning("%s", doubt)
+    _show(report, output, by, headers=not no_headers)
 
 
 def _show(report: "Report", output: AuditFormat, by: By | None, headers: bool) -> None:

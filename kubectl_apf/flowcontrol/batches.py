@@ -17,6 +17,7 @@ Column = NDArray[Any]
 Key = TypeVar("Key", bound=Hashable)
 
 LAST_SECOND = 2**32
+MICROSECONDS = 1_000_000
 ROW = np.dtype(
     [
         ("client", np.int32),
@@ -38,6 +39,11 @@ ROW = np.dtype(
     ],
     align=True,
 )
+
+
+def microseconds(seconds: Column) -> Column:
+    whole: Column = np.rint(seconds * MICROSECONDS).astype(np.int64)
+    return whole
 
 
 class Outcome(IntEnum):

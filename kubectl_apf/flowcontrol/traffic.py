@@ -1,5 +1,6 @@
 """Requests as an audit log records them. Times are seconds since the epoch."""
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kubectl_apf.flowcontrol.identity import ANONYMOUS, MASTERS, Identity, impersonated, split_service_account
@@ -39,6 +40,10 @@ class LoggedRequest(NamedTuple):
     groups_known: bool
     log: int
     """The position of its file among those given."""
+
+
+def timestamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def implied_identity(user: str) -> tuple[Identity, bool]:

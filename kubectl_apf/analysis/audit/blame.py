@@ -7,8 +7,8 @@ import numpy as np
 from kubectl_apf.analysis.audit.classifier import Classifier
 from kubectl_apf.analysis.audit.report import Cause
 from kubectl_apf.analysis.audit.selection import Classified
-from kubectl_apf.analysis.audit.tally import MICROSECONDS, Names, Tally, TimedTally
-from kubectl_apf.flowcontrol.batches import LAST_SECOND, Column
+from kubectl_apf.analysis.audit.tally import Names, Tally, TimedTally
+from kubectl_apf.flowcontrol.batches import LAST_SECOND, MICROSECONDS, Column, microseconds
 
 # Twice the server's default request timeout. Only this much of a request's end is spread over periods.
 _LONGEST = 120 * MICROSECONDS
@@ -22,7 +22,7 @@ class Blame:
 
     def add(self, requests: Classified) -> None:
         owners = requests.user * len(self._classifier.levels) + self._classifier.level_of[requests.schema]
-        ends = np.rint(requests.batch.rows["arrived"] * MICROSECONDS).astype(np.int64) + requests.latency
+        ends = microseconds(requests.batch.rows["arrived"]) + requests.latency
         starts = ends - requests.in_flight.clip(max=_LONGEST)
         length = self._tally.period * MICROSECONDS
         edges = (starts // length + 1) * length

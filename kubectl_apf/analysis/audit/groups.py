@@ -7,8 +7,8 @@ from kubectl_apf.analysis.audit.classifier import Classifier
 from kubectl_apf.analysis.audit.question import By
 from kubectl_apf.analysis.audit.report import Group, Latency
 from kubectl_apf.analysis.audit.selection import Classified
-from kubectl_apf.analysis.audit.tally import MICROSECONDS, Names, Tally
-from kubectl_apf.flowcontrol.batches import Batch, Column
+from kubectl_apf.analysis.audit.tally import Names, Tally
+from kubectl_apf.flowcontrol.batches import MICROSECONDS, Batch, Column
 from kubectl_apf.flowcontrol.requests import Request
 
 FIGURES = 5

@@ -11,9 +11,9 @@ from kubectl_apf.analysis.audit.groups import resource_name
 from kubectl_apf.analysis.audit.report import Habit, HabitKind
 from kubectl_apf.analysis.audit.selection import Classified
 from kubectl_apf.analysis.audit.storms import relist_storms
-from kubectl_apf.analysis.audit.tally import MAX_NAMES, MICROSECONDS, Names, Tally, TimedTally
+from kubectl_apf.analysis.audit.tally import MAX_NAMES, Names, Tally, TimedTally
 from kubectl_apf.analysis.throttling.wording import duration
-from kubectl_apf.flowcontrol.batches import Action, Column, Listing
+from kubectl_apf.flowcontrol.batches import MICROSECONDS, Action, Column, Listing, microseconds
 from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.flowcontrol.resources import Resource
 
@@ -95,7 +95,7 @@ class Reads:
         ways[np.array(blameless)[rows["client"]]] &= 1 << _Way.WATCH
         for way in _Way:
             chosen = np.flatnonzero(ways & 1 << way)
-            moments = np.rint(rows["arrived"][chosen] * MICROSECONDS).astype(np.int64)
+            moments = microseconds(rows["arrived"][chosen])
             keys, bitmap = readers[chosen] * len(_Way) + way, _bitmap(rows["fingerprint"][chosen])
             self._tally.add(keys, 1, requests.in_flight[chosen], moments, moments, *bitmap)
 

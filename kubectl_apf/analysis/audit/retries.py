@@ -5,8 +5,8 @@ import numpy as np
 from kubectl_apf.analysis.audit.groups import resource_name
 from kubectl_apf.analysis.audit.report import Habit, HabitKind
 from kubectl_apf.analysis.audit.selection import Classified
-from kubectl_apf.analysis.audit.tally import MAX_NAMES, MICROSECONDS, Names, Tally
-from kubectl_apf.flowcontrol.batches import Column
+from kubectl_apf.analysis.audit.tally import MAX_NAMES, Names, Tally
+from kubectl_apf.flowcontrol.batches import Column, microseconds
 
 _TOO_SOON = 0.5
 # Creates of different objects share a URI, and a client's rate limiter spaces them as evenly as a loop would.
@@ -58,7 +58,7 @@ class Retries:
         # A loop keeps its pace. Unrelated requests that follow a 429 by chance do so about one time in four.
         before = np.roll(gaps, 1)
         steady = hasty & (np.minimum(gaps, before) + _JITTER >= _LIKE_GAPS * np.maximum(gaps, before))
-        self._tally.add(owners, 1, hasty, steady, np.rint(gaps * hasty * MICROSECONDS).astype(np.int64))
+        self._tally.add(owners, 1, hasty, steady, microseconds(gaps * hasty))
         self._held, self._holding = [], 0
 
     def habits(self) -> list[Habit]:

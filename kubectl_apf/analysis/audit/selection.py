@@ -7,9 +7,10 @@ import numpy as np
 
 from kubectl_apf.analysis.audit.classifier import BYPASSED, Classifier
 from kubectl_apf.analysis.audit.question import Question
-from kubectl_apf.analysis.audit.report import OutsideApf, timestamp
-from kubectl_apf.analysis.audit.tally import MICROSECONDS, Names
-from kubectl_apf.flowcontrol.batches import Batch, Column, Outcome
+from kubectl_apf.analysis.audit.report import OutsideApf
+from kubectl_apf.analysis.audit.tally import Names
+from kubectl_apf.flowcontrol.batches import Batch, Column, Outcome, microseconds
+from kubectl_apf.flowcontrol.traffic import timestamp
 
 
 class Classified(NamedTuple):
@@ -63,7 +64,7 @@ class Selector:
         timed = ~rejected & ~np.isnan(rows["ended"])
         latency = np.where(timed, rows["ended"] - arrived, 0)
         in_flight = latency - np.fmin(latency, np.where(rows["queue_wait"] > 0, rows["queue_wait"], 0))
-        durations = (np.rint(each * MICROSECONDS).astype(np.int64) for each in (latency, in_flight))
+        durations = microseconds(latency), microseconds(in_flight)
         user = self.users.codes(names)[rows["client"]]
         classified = reached & (schema != BYPASSED)
         everyone = Classified(batch, user, schema, uncertain, rejected, timed, *durations).where(classified)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kubectl_apf.analysis.audit.report import Habit, HabitKind, timestamp
+from kubectl_apf.analysis.audit.report import Habit, HabitKind
 from kubectl_apf.analysis.audit.tally import MAX_NAMES, TimedTally
 from kubectl_apf.flowcontrol.batches import Column
+from kubectl_apf.flowcontrol.traffic import timestamp
 
 _LISTS_A_MINUTE = 20
 _TIMES_THE_USUAL = 3

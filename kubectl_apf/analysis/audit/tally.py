@@ -9,7 +9,6 @@ from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.batches import LAST_SECOND, Codes, Column
 
 MAX_NAMES = 250_000
-MICROSECONDS = 1_000_000
 _MOST_PENDING = 50_000
 _MOST_PERIODS = 100_000
 # Each divides the next, so that periods can be merged exactly.

@@ -3,9 +3,10 @@
 import numpy as np
 
 from kubectl_apf.analysis.audit.classifier import Classifier
-from kubectl_apf.analysis.audit.report import Chart, Series, timestamp
+from kubectl_apf.analysis.audit.report import Chart, Series
 from kubectl_apf.analysis.audit.selection import Classified
 from kubectl_apf.analysis.audit.tally import TimedTally
+from kubectl_apf.flowcontrol.traffic import timestamp
 
 _MOST_STEPS = 60
 _MINUTES = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 360, 720, *(1440 << n for n in range(17)))

@@ -6,8 +6,8 @@ from kubectl_apf.analysis.audit.classifier import Classifier
 from kubectl_apf.analysis.audit.groups import FIGURES, figures, group, ranked
 from kubectl_apf.analysis.audit.report import Group, Latency
 from kubectl_apf.analysis.audit.selection import Classified
-from kubectl_apf.analysis.audit.tally import MICROSECONDS, Tally
-from kubectl_apf.flowcontrol.batches import Column, Outcome
+from kubectl_apf.analysis.audit.tally import Tally
+from kubectl_apf.flowcontrol.batches import MICROSECONDS, Column, Outcome
 
 _POWERS = 10 ** np.arange(3, 16)
 _SPAN = 1 << 48

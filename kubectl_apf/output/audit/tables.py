@@ -9,7 +9,6 @@ from kubectl_apf.analysis.throttling.wording import duration, percent
 from kubectl_apf.output.columns import Cell, table
 from kubectl_apf.output.text import Line, Styled, printable
 
-UNKNOWN = "-"
 _LATENCIES = ("p50", "p90", "p99", "max")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -20,7 +19,7 @@ def rejections(count: int) -> Styled:
 
 def time_spent(seconds: float | None) -> str:
     if seconds is None:
-        return UNKNOWN
+        return "-"
     return "<1ms" if 0 < seconds < 0.0005 else duration(seconds)
 
 

@@ -8,12 +8,11 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from math import inf
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.batches import Batch
-from kubectl_apf.flowcontrol.traffic import LoggedRequest, Window
+from kubectl_apf.flowcontrol.traffic import LoggedRequest, Window, timestamp
 from kubectl_apf.sources.audit.chunks import Scanned
 from kubectl_apf.sources.audit.files import STDIN, log_files, read_chunks, shown
 from kubectl_apf.sources.audit.repeats import without_repeats
@@ -67,9 +66,7 @@ def _within(window: Window, batches: Iterable[Batch]) -> Iterator[Batch]:
             found = True
             yield batch
     if not found:
-        span = " to ".join(
-            f"{datetime.fromtimestamp(each, UTC):%Y-%m-%dT%H:%M:%SZ}" for each in (first, last)
-        )
+        span = f"{timestamp(first)} to {timestamp(last)}"
         raise ApfError(f"no request arrived between --since and --until. The log runs from {span}.")
 
 

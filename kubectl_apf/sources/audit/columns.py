@@ -1,7 +1,6 @@
 """From events to a batch. This loop meets every request, so it looks up what it has seen before."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import blake2b
 from math import nan
@@ -18,7 +17,6 @@ from kubectl_apf.flowcontrol.traffic import implied_identity
 from kubectl_apf.sources.audit.events import RECEIVED, STARTED, Event, User, outcome_of
 
 _implied = lru_cache(maxsize=16384)(implied_identity)
-_EPOCH = datetime.fromtimestamp(0, UTC)
 # Quicker than numpy's own conversion from tuples.
 _pack = Struct("".join(ROW[name].char for name in ROW.names or ())).pack
 
@@ -78,8 +76,8 @@ class Columns:
                 namespaces[namespace],
                 code,
                 outcome_of(event, status) if status and code >= 400 else 0,
-                (event.arrived - _EPOCH).total_seconds(),
-                (staged - _EPOCH).total_seconds() if staged else nan,
+                event.arrived.timestamp(),
+                staged.timestamp() if staged else nan,
                 _wait(annotations.queue_wait) if annotations and annotations.queue_wait else nan,
                 crc32((addresses[0] + uri if addresses else uri).encode()) if repeatable else 0,
                 crc32((event.audit_id or uri).encode()),

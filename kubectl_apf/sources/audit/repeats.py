@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from kubectl_apf.errors import ApfError
-from kubectl_apf.flowcontrol.batches import Batch, Column
+from kubectl_apf.flowcontrol.batches import Batch, Column, microseconds
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def without_repeats(batches: Iterable[Batch], names: Sequence[str]) -> Iterator[
 
 def _keys(batch: Batch) -> Column:
     """A client may choose its audit ID, and so use one twice, but not at the same instant."""
-    moments = np.rint(batch.rows["arrived"] * 1e6).astype(np.uint64)
+    moments = microseconds(batch.rows["arrived"]).astype(np.uint64)
     keys: Column = (moments * _MIXER ^ batch.rows["audit_id"].astype(np.uint64)) * _MIXER
     return keys
 
