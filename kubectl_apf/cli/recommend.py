@@ -83,11 +83,13 @@ def recommend(
     if schema is not None:
         schema = configuration.schema(object_name(schema, FLOW_SCHEMA)).name
     trace = read_trace(logs, window, configuration)
+    flags = connection_words(ctx.obj)
+    if server_seats and session.live:
+        # Or the commands would preview, and guard, the change on another seat total.
+        flags.append(f"--server-seats={server_seats}")
     with progress("Searching") as advance:
         model = Model(trace, configuration, replicas, advance)
-        found = search.recommend(
-            model, search.Target(percent, schema, user), scale, connection_words(ctx.obj)
-        )
+        found = search.recommend(model, search.Target(percent, schema, user), scale, flags)
     if manifests:
         note(*recommendation_lines(found))
         if not found.manifests:

@@ -30,6 +30,7 @@ def _range(values: Range, form: Callable[[float], str]) -> str:
 
 def overview(prediction: Prediction) -> list[Line]:
     servers = f"{prediction.replicas} API servers" if prediction.replicas > 1 else "one API server"
+    requests = f"{prediction.requests:,} request{'s' * (prediction.requests > 1)}"
     extras = [f"{prediction.new_server_seats} seats"] * (
         prediction.new_server_seats != prediction.server_seats
     )
@@ -40,7 +41,7 @@ def overview(prediction: Prediction) -> list[Line]:
         else "Nothing is changed"
     )
     return [
-        f"{prediction.requests:,} requests in {prediction.seconds:,.0f} s from {prediction.since}, to {servers}.",
+        f"{requests} in {prediction.seconds:,.0f} s from {prediction.since}, to {servers}.",
         f"Seats: {seat_total(prediction.server_seats, prediction.seats_source)}.",
         f"FIT is as configured. {new}. Means (and ranges) are of {prediction.replays} replays.",
     ]
@@ -59,7 +60,7 @@ def prediction_lines(prediction: Prediction, *, headers: bool = True) -> list[Li
             [name, observed.requests, _percent(observed.rejected_percent), fit_rejections]
             + [Styled(new_rejections, style), Styled(row.effect, style)] * changed
         )
-        if observed.mean_wait_seconds or {fit_wait, new_wait} - {"0"}:
+        if observed.mean_wait_seconds or {fit_wait, new_wait} - {"0", "-"}:
             waits.append([name, _seconds(observed.mean_wait_seconds), fit_wait, *[new_wait] * changed])
     columns = ["OBSERVED", "FIT", *["NEW"] * changed]
     lines: list[Line] = [heading("429s, in percent of requests")]
@@ -90,7 +91,9 @@ def _tree(prediction: Prediction) -> Iterator[tuple[Cell, Row]]:
 def _cells(figures: Figures | None) -> tuple[str, str]:
     if figures is None:
         return "?", "?"
-    return _range(figures.rejected_percent, _percent), _range(figures.mean_wait_seconds, _seconds)
+    served = figures.rejected_percent.low < 100
+    wait = _range(figures.mean_wait_seconds, _seconds) if served else "-"
+    return _range(figures.rejected_percent, _percent), wait
 
 
 def _remarks(prediction: Prediction) -> Iterator[Line]:

@@ -19,6 +19,7 @@ def recommendation_lines(found: Recommendation) -> list[Line]:
     lines: list[Line] = [Styled(verdict.format(_goal(found.target)), style)]
     if payers := [row.name for row in found.prediction.flow_schemas if row.effect == "pays" and found.diff]:
         lines.append(Styled(f"It comes at a cost to {', '.join(payers)}.", "yellow"))
+    lines += [Styled(caution, "yellow") for caution in found.cautions]
     if found.diff:
         lines += ["", *diff_lines(found.diff)]
     lines += ["", *overview(found.prediction), "", *prediction_lines(found.prediction)]

@@ -1,7 +1,7 @@
 """Whether a change meets the target, and what it costs the others."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from kubectl_apf.analysis.diff import compare
@@ -12,6 +12,7 @@ from kubectl_apf.analysis.simulation.figures import counts, figures
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
 from kubectl_apf.analysis.simulation.queueset import Tally
 from kubectl_apf.analysis.simulation.replay import Stage
+from kubectl_apf.analysis.simulation.support import unsupported_levels
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.borrowing import PERIOD
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
@@ -21,24 +22,31 @@ _HARM_POINTS = 1.0
 
 
 class Judge:
-    def __init__(
-        self, model: Model, scale: float, most_percent: float, unsupported: Mapping[str, str]
-    ) -> None:
-        self._model, self._scale, self._most, self._unsupported = model, scale, most_percent, unsupported
+    def __init__(self, model: Model, scale: float, most_percent: float) -> None:
+        self._model, self._scale, self._most = model, scale, most_percent
+        stage = model.stage(model.old.configuration, scale)
+        self.unsupported = unsupported_levels(model, stage)
         # Borrowed seats can take a whole period to come, so a change must not count on having them at once.
         slowest = max(model.central, key=lambda trial: trial.stretch)
         self._late = slowest._replace(late=True, phases=(PERIOD,) * model.servers)
         # The trials that have failed a change go first, since they are likely to fail the next.
         self._hard = [self._late]
-        self._baseline = self._sample(model.stage(model.old.configuration, scale))
+        self._baseline = self._sample(stage)
+        self._as_it_is = [model.observed]
+        if scale != 1:
+            self._as_it_is = [
+                model.replay(stage, each) for each in model.trials(model.old, self.unsupported).all
+            ]
 
     def _misses(self, tally: Tally, kinds: Sequence[int]) -> bool:
         found = counts(tally, kinds)
         return 100 * found.rejected > self._most * found.requests
 
-    def troubled(self, kinds: Sequence[int]) -> bool:
-        tallies = [self._model.observed] if self._scale == 1 else self._baseline
-        return any(self._misses(tally, kinds) for tally in tallies)
+    def troubled(self, level: str, groups: Sequence[Sequence[int]]) -> bool:
+        """Whether any group of the level misses the target with no change, or may for all that the log shows."""
+        if level not in self.unsupported:
+            return any(self._misses(tally, kinds) for tally in self._as_it_is for kinds in groups)
+        return self._scale > 1 or any(self._misses(self._model.observed, kinds) for kinds in groups)
 
     def lowest(self, ladder: Ladder, goal: Sequence[Sequence[int]]) -> Proposal | None:
         """The first rung at which every group of `goal` meets the target in every trial."""
@@ -67,7 +75,7 @@ class Judge:
         """With a seat of headroom: the levels that serve the goal run one seat short."""
         stage = self._model.stage(proposal.after, self._scale)
         short = frozenset(stage.routing.level[kind] for kinds in goal for kind in kinds)
-        trials = [self._late, *self._model.trials(stage.routing, self._unsupported).all]
+        trials = [self._late, *self._model.trials(stage.routing, self.unsupported).all]
         hard = [trial for trial in self._hard if trial in trials]
         for trial in dict.fromkeys(hard + trials) if thorough else hard:
             tally = self._model.replay(stage, trial, short)

@@ -70,7 +70,9 @@ class Ladders:
         heaviest, helped = self._load.heaviest(self._kinds).user, self._load.heaviest(self._protected)
         own = [kind for kind in self._protected if kinds[kind].identity.user == helped.user]
         seats = range(self._load.least_seats(own), base.after.server_seats + 1)
-        yield Ladder(seats, lambda each: base.with_isolated(helped.user, each, cap=False))
+        # A level of its own must not be a way out of a fence.
+        capped = self._level.borrowing_limit_percent is not None
+        yield Ladder(seats, lambda each: base.with_isolated(helped.user, each, cap=capped))
         if all(kinds[kind].identity.user != heaviest for kind in self._protected):
             # It keeps as many seats as it could count on before, and stops crowding the others.
             fenced = [max(self._limits[self._name].nominal, 1)]

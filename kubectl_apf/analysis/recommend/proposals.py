@@ -41,13 +41,23 @@ class Proposal:
         return Plan(self.before, tuple(changes))
 
     @property
-    def size(self) -> tuple[int, int, int]:
-        """The objects written, then the commands, then the seats that levels give up."""
+    def unfenced(self) -> list[str]:
+        """The levels whose borrowing limit is raised or removed."""
+        new = self.after.active_levels
+        return [
+            name
+            for name, old in self.before.active_levels.items()
+            if old.borrowing_limit_percent not in (None, new[name].borrowing_limit_percent)
+        ]
+
+    @property
+    def size(self) -> tuple[int, int, int, int]:
+        """The objects written, the borrowing limits lifted, the commands, and the seats that levels give up."""
         old, new = seat_limits(self.before), seat_limits(self.after)
         lost = (
             max(0, old[name].nominal - new[name].nominal, old[name].lower - new[name].lower) for name in old
         )
-        return len(self.plan.changes), len(self.steps), sum(lost)
+        return len(self.plan.changes), len(self.unfenced), len(self.steps), sum(lost)
 
     @property
     def commands(self) -> list[tuple[str, ...]]:

@@ -1,7 +1,7 @@
 """The smallest change that meets a target, level by level from the worst."""
 
 import shlex
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -16,11 +16,16 @@ from kubectl_apf.analysis.recommend.proposals import Proposal
 from kubectl_apf.analysis.simulation.figures import counts
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
 from kubectl_apf.analysis.simulation.prediction import Prediction, predict
-from kubectl_apf.analysis.simulation.support import unsupported_levels
 from kubectl_apf.errors import ApfError, did_you_mean
 from kubectl_apf.flowcontrol.objects import Json
+from kubectl_apf.flowcontrol.seats import seat_limits
 
 Outcome = Literal["already-met", "found", "partial", "impossible", "unsupported"]
+Groups = dict[str, list[Sequence[int]]]
+"""By level, the sets of kinds that must each meet the target: one for each schema."""
+
+# A client that needs this many times the seats of a whole level is the cause of that level's trouble too.
+_DWARFS = 2
 
 
 class Target(NamedTuple):
@@ -44,6 +49,8 @@ class Recommendation:
     manifests: tuple[Json, ...]
     managed: tuple[str, ...]
     """Why the manifests must go through git. There are no commands then."""
+    cautions: tuple[str, ...]
+    """What the change risks that no replay of these logs can show."""
     obstacles: tuple[Obstacle, ...]
     diff: Diff | None
     prediction: Prediction
@@ -51,33 +58,48 @@ class Recommendation:
 
 def recommend(model: Model, target: Target, scale: float = 1.0, flags: Sequence[str] = ()) -> Recommendation:
     """`flags` are added to each command, for it to reach the same cluster."""
-    proposal, obstacles = _search(model, target, scale)
+    most = target.max_rejected_percent
+    proposal, obstacles = _search(
+        model, _groups(model, target), Judge(model, scale, most), Load(model, scale, most)
+    )
     plan = proposal.plan
     diff = compare(plan.before, proposal.after) if plan.changes else None
-    managed = tuple(guard.message for guard in guards(plan, diff)) if diff else ()
+    # Only the guard on ownership can be left. Its second sentence is advice for the write commands.
+    managed = tuple(guard.message.partition(". ")[0] for guard in guards(plan, diff)) if diff else ()
     commands = (shlex.join(["kubectl", "apf", *words, *flags]) for words in proposal.commands if not managed)
     return Recommendation(
         _outcome(bool(plan.changes), obstacles),
         target,
         tuple(commands),
-        tuple(clean_manifest(change.after) for change in plan.changes if change.after),
+        tuple(clean_manifest(change.after, change.before) for change in plan.changes if change.after),
         managed,
+        tuple(_cautions(proposal)),
         tuple(obstacles),
         diff,
         predict(model, model.stage(proposal.after, scale)),
     )
 
 
+def _cautions(proposal: Proposal) -> Iterator[str]:
+    for name in proposal.unfenced:
+        yield (
+            f"It lifts the borrowing limit of {name}. If that was set to fence a client in, "
+            "these 429s are the fence at work, and the client is the thing to fix."
+        )
+    old, new = seat_limits(proposal.before), seat_limits(proposal.after)
+    for name in sorted(old):
+        if 0 < 2 * new[name].nominal <= old[name].nominal:
+            yield (
+                f"It leaves {name} {new[name].nominal} of its {old[name].nominal} seats. "
+                "Check that the logs cover that level's busiest time."
+            )
+
+
 def _search(
-    model: Model, target: Target, scale: float, given_up: Set[str] = frozenset()
+    model: Model, groups: Groups, judge: Judge, load: Load, given_up: Set[str] = frozenset()
 ) -> tuple[Proposal, list[Obstacle]]:
-    groups, unsupported = _groups(model, target), unsupported_levels(model)
-    judge, load = (
-        Judge(model, scale, target.max_rejected_percent, unsupported),
-        Load(model, scale, target.max_rejected_percent),
-    )
     kinds = {level: list(chain(*each)) for level, each in groups.items()}
-    troubled = [level for level, each in groups.items() if any(map(judge.troubled, each))]
+    troubled = [level for level, each in groups.items() if judge.troubled(level, each)]
     troubled.sort(key=lambda level: (-counts(model.observed, kinds[level]).rejected, level))
     content = [
         group
@@ -85,33 +107,33 @@ def _search(
         if level in given_up or level not in troubled
         for group in each
     ]
-    proposal, obstacles = Proposal(model.old.configuration), []
+    proposal, obstacles, hopeless = Proposal(model.old.configuration), [], []
     goal: list[Sequence[int]] = []
     for level in troubled:
-        if level in unsupported:
-            obstacles.append(Obstacle(level, unsupported[level], None))
+        if level in judge.unsupported:
+            obstacles.append(Obstacle(level, judge.unsupported[level], None))
         elif not judge.meets(proposal, groups[level], thorough=True):
             ladders = Ladders(model, load, proposal, level, kinds[level])
             if found := _smallest(judge, ladders, goal + groups[level], content):
                 proposal, goal = found, goal + groups[level]
             else:
-                obstacles.append(_hopeless(model, load, level))
+                hopeless.append(level)
         elif proposal.steps:
             goal += groups[level]
         else:
             reason = f"level {level} rejected requests that no replay rejects, for a cause that is not logged"
             obstacles.append(Obstacle(level, reason, None))
+    obstacles += _culprits(model, load, hopeless)
     unsolved = {obstacle.priority_level for obstacle in obstacles}
     if proposal.steps and unsolved - given_up:
         # A level whose turn was still to come could be made worse. One that cannot be helped must not be.
-        return _search(model, target, scale, given_up | unsolved)
+        return _search(model, groups, judge, load, given_up | unsolved)
     return proposal, obstacles
 
 
-def _groups(model: Model, target: Target) -> dict[str, list[Sequence[int]]]:
-    """By level, the sets of kinds that must each meet the target: one for each schema."""
+def _groups(model: Model, target: Target) -> Groups:
     users = [kind.identity.user for kind in model.trace.kinds]
-    groups: dict[str, list[Sequence[int]]] = {}
+    groups: Groups = {}
     for schema, kinds in kinds_by(model.old.schema).items():
         wanted = [kind for kind in kinds if target.user in (None, users[kind])]
         if wanted and target.flow_schema in (None, schema):
@@ -134,18 +156,21 @@ def _smallest(
     for ladder in ladders:
         if (proposal := judge.lowest(ladder, goal)) and (harm := judge.harm(proposal, spared)) is not None:
             found.append((harm, proposal))
-            if not harm and proposal.size == (1, 1, 0):
+            if not harm and proposal.size == (1, 0, 1, 0):
                 break
     return min(found, key=lambda each: (each[0], each[1].size))[1] if found else None
 
 
-def _hopeless(model: Model, load: Load, level: str) -> Obstacle:
-    kinds = kinds_by(model.old.level)[level]
-    reason = (
-        f"level {level} needs {load.seats(kinds):.0f} seats on average, and more at its peaks. No change found gives "
-        f"it enough of the server's {model.old.configuration.server_seats} and spares the others"
-    )
-    return Obstacle(level, reason, load.heaviest(kinds))
+def _culprits(model: Model, load: Load, levels: Sequence[str]) -> Iterator[Obstacle]:
+    kinds = kinds_by(model.old.level)
+    heaviest = {level: load.heaviest(kinds[level]) for level in levels}
+    for level, own in heaviest.items():
+        seats, worst = load.seats(kinds[level]), max(heaviest.values(), key=lambda client: client.seats)
+        reason = (
+            f"level {level} needs {seats:.0f} seats on average, and more at its peaks. No change found gives "
+            f"it enough of the server's {model.old.configuration.server_seats} and spares the others"
+        )
+        yield Obstacle(level, reason, worst if worst.seats > _DWARFS * seats else own)
 
 
 def _outcome(changes: bool, obstacles: Sequence[Obstacle]) -> Outcome:

@@ -60,13 +60,13 @@ class Model:
         self.trace, self.advance = trace, advance
         self.servers = replicas or trace.servers
         self.old = route(trace.kinds, configuration)
-        self._stage = Stage(self.old)
+        self.unchanged = Stage(self.old)
         first, *self._others = Reader(trace, self.old, self.servers, advance).readings()
         self.retries, self.suspected = find_retries(trace, self.old, first.server)
         self._first = self.workload = Workload(trace, self.old, first, self.retries)
         self.blurred = blurred(trace, first)
         if any(self.blurred):
-            tally = self.replay(self._stage, Trial(self._first, 0, first.assumptions.phases))
+            tally = self.replay(self.unchanged, Trial(self._first, 0, first.assumptions.phases))
             reading = unblur(trace, self.old, first, tally, sweeps_for(sum(self.blurred)))
             self.workload = Workload(trace, self.old, reading, self.retries)
         self.loops = find_loops(trace, self.suspected, self.workload.reading.started)
@@ -78,7 +78,7 @@ class Model:
             raise too_many(f"--scale {scale:g} makes")
         if configuration is not self.old.configuration:
             return Stage(reroute(self.trace.kinds, self.old, configuration), scale)
-        return self._stage if scale == 1 else Stage(self.old, scale)
+        return self.unchanged if scale == 1 else Stage(self.old, scale)
 
     def replay(self, stage: Stage, trial: Trial, short: frozenset[str] = frozenset()) -> Tally:
         self.advance(1)
@@ -86,7 +86,7 @@ class Model:
 
     def fit(self, trials: Sequence[Trial]) -> dict[Trial, Tally]:
         """Replays under the configuration that the log was recorded under."""
-        self._fits |= {each: self.replay(self._stage, each) for each in trials if each not in self._fits}
+        self._fits |= {each: self.replay(self.unchanged, each) for each in trials if each not in self._fits}
         return {trial: self._fits[trial] for trial in trials}
 
     @cached_property

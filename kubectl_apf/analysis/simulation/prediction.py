@@ -62,8 +62,8 @@ class Prediction:
 class _Comparison:
     def __init__(self, model: Model, stage: Stage) -> None:
         self.model, self.new = model, stage.routing
-        self.changed = stage is not model.stage(model.old.configuration)
-        unsupported = unsupported_levels(model)
+        self.changed = stage is not model.unchanged
+        unsupported = unsupported_levels(model, stage)
         self.withheld = self._by_new_level(unsupported)
         self.trials = model.trials(self.new, self.withheld.keys() | unsupported.keys())
         self.fit = model.fit([*model.as_logged, *self.trials.all])

@@ -1,9 +1,10 @@
 """Where a log cannot support a prediction. A wrong number is worse than none."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from kubectl_apf.analysis.simulation.figures import counts, figures
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
+from kubectl_apf.analysis.simulation.replay import Stage
 from kubectl_apf.analysis.simulation.workload import GUESS
 
 _FIT_POINTS = 3
@@ -12,24 +13,35 @@ _UNEXPLAINED_SHARE = 0.2
 _NOTABLE_SHARE = 0.05
 
 
-def unsupported_levels(model: Model) -> dict[str, str]:
-    """The reason for each level of the old configuration that the model fails to explain."""
+def unsupported_levels(model: Model, stage: Stage) -> dict[str, str]:
+    """The reason for each level of the old configuration whose traffic cannot be predicted on this stage."""
     reasons = {}
     for name, kinds in kinds_by(model.old.level).items():
         if reason := _contradiction(model, name) or _untimed(model, kinds) or _poor_fit(model, kinds):
             reasons[name] = f"level {name} {reason}"
+    if stage is not model.unchanged and not _total_is_known(model, stage, reasons.keys()):
+        old = model.old.configuration
+        reason = f"the server's {old.server_seats} seats are only assumed. Give the total with --server-seats"
+        return {name: reason for name in model.old.level if not old.active_levels[name].exempt} | reasons
     return reasons
+
+
+def _total_is_known(model: Model, stage: Stage, unexplained: Set[str]) -> bool:
+    """A level that filled up as expected bears out an assumed total, though too roughly to weigh another by."""
+    old = model.old.configuration
+    if old.seats_source != "assumed":
+        return True
+    return stage.routing.configuration.server_seats == old.server_seats and any(
+        each.throttled > _FEW_REQUESTS and name not in unexplained
+        for server in model.workload.reading.evidence
+        for name, each in server.items()
+    )
 
 
 def _contradiction(model: Model, level: str) -> str | None:
     seen = [server[level] for server in model.workload.reading.evidence if level in server]
-    throttled, unexplained, unseated, served = map(
-        sum,
-        zip(
-            *((each.throttled, each.unexplained, each.unseated, each.departures) for each in seen),
-            strict=True,
-        ),
-    )
+    throttled, unexplained = sum(each.throttled for each in seen), sum(each.unexplained for each in seen)
+    served, unseated = sum(each.departures for each in seen), sum(each.unseated for each in seen)
     if unexplained > max(_FEW_REQUESTS, _UNEXPLAINED_SHARE * throttled):
         return (
             f"held back {unexplained:,} requests while, by the log, it had room. Either the audit policy drops some "
@@ -52,7 +64,7 @@ def _untimed(model: Model, kinds: Sequence[int]) -> str | None:
     ]
     unknown = counts(model.observed, guessed).requests
     if unknown > _NOTABLE_SHARE * counts(model.observed, kinds).requests:
-        return f"has {unknown:,} requests of sorts that the log never shows served and timed, so their cost is unknown"
+        return f"has requests of sorts that the log never shows served and timed ({unknown:,}): their cost is unknown"
     return None
 
 

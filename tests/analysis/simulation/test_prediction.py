@@ -203,3 +203,25 @@ def test_namespaces_count_where_a_change_looks_at_them(bench):
     found = row(bench.simulate(calls, by_namespace))
     assert found["predicted"]["meanWaitSeconds"]["mean"] == pytest.approx(sum(waits) / len(waits), rel=0.15)
     assert found["predicted"] != found["fit"]
+
+
+def test_an_assumed_seat_total_gives_no_figure_unless_the_log_bears_it_out(bench):
+    def assumed(bench, clients, *flags):
+        log = bench.log(bench.serve(clients, seconds=10))
+        return row(bench.apf("simulate", log, "--from", bench.dump, *flags, "-o", "json").json())
+
+    # On its real 40 seats, this change would reject half the requests. On 600 it would reject none.
+    calm = [Client(EXPORTER, 8)]
+    assert "--server-seats" in assumed(bench(), calm, "--set-shares", "batch=5")["reason"]
+    assert assumed(bench(), calm)["rejected"] == 0
+    busy = [Client(EXPORTER, 110, hold=1)]
+    assert assumed(bench(seats=600), busy, "--set-shares", "batch=40")["effect"] == "gains"
+    # A total that is a tenth out still fits, and would pass for a gain.
+    assert assumed(bench(seats=660), busy, "--what-if-seats", 660)["rejected"] is None
+
+
+def test_no_wait_is_shown_where_nothing_is_served(bench):
+    bench = bench()
+    table = bench.run("simulate", bench.log(bench.serve(TWO, seconds=5)), "--set-shares", "batch=0").stdout
+    rejections, waits = (line.split() for line in table.splitlines() if "batch/batch" in line)
+    assert (rejections[-2:], waits[-1]) == (["100.0", "pays"], "-")

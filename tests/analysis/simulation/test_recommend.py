@@ -8,10 +8,11 @@ import yaml
 
 from benchmarks.accuracy import arguments
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
-from tests.analysis.simulation.bench import BATCH, EXPORTER, INDEXER, fixed, row
+from tests.analysis.simulation.bench import BATCH, EXPORTER, INDEXER, fixed, percent, row
 from tests.harness.objects import level, rule, schema, user
 from tests.harness.synthetic import Client, rejected_percent
 
+RECORDINGS = Path(__file__).parents[2] / "recordings"
 STEADY = [Client(EXPORTER, 25)]
 BURST = [Client(EXPORTER, 2), Client(EXPORTER, 60, start=10, stop=11)]
 
@@ -152,9 +153,7 @@ def test_one_hopeless_level_does_not_stop_help_for_another(bench):
 
 
 def test_a_hopeless_level_is_not_made_worse_for_another(apf):
-    found = apf(
-        "recommend", *arguments(Path(__file__).parents[2] / "recordings" / "lending"), "-o", "json"
-    ).json()
+    found = apf("recommend", *arguments(RECORDINGS / "lending"), "-o", "json").json()
     assert (found["outcome"], len(found["obstacles"])) == ("impossible", 2)
 
 
@@ -178,7 +177,9 @@ def test_what_gitops_owns_gets_manifests_and_no_commands(bench):
     bench = bench(owned, BATCH)
     calls = bench.serve(BURST)
     found = bench.recommend(calls)
-    assert found["commands"] == [] and "Helm" in found["managed"][0]
+    assert found["commands"] == [] and found["managed"] == [
+        "Helm manages prioritylevel/batch and would revert this"
+    ]
     printed = bench.run("recommend", bench.log(calls), "--manifests").stdout
     assert list(yaml.safe_load_all(printed)) == found["manifests"] != []
 
@@ -187,3 +188,63 @@ def test_commands_reach_the_same_cluster(bench):
     bench = bench()
     (command,) = bench.recommend(bench.serve(BURST), "--context", "staging", "--token", "secret")["commands"]
     assert command.endswith(" --context=staging")
+
+
+def test_growth_gets_no_all_clear_from_a_log_that_cannot_show_it(bench):
+    bench = bench()
+    log = bench.log(bench.serve([Client(EXPORTER, 8)]))
+    found = bench.apf("recommend", log, "--from", bench.dump, "--scale", 4, "-o", "json").json()
+    assert found["outcome"] == "unsupported" and "--server-seats" in found["obstacles"][0]["reason"]
+
+
+def test_growth_gets_no_all_clear_from_a_log_without_durations(apf, shared):
+    words = ["recommend", shared / "corpus" / "liggitt--audit2rbac--audit.log", "--from", "builtin"]
+    outcomes = [
+        apf(*words, "--server-seats", 600, "--scale", scale, "-o", "json").json()["outcome"]
+        for scale in (1, 10)
+    ]
+    assert outcomes == ["already-met", "unsupported"]
+
+
+def test_growth_gets_no_all_clear_while_any_replay_misses_the_target(bench):
+    bench = bench()
+    calls = bench.serve([Client(EXPORTER, 6)])
+    worst = percent(bench.simulate(calls, flags=["--scale", 2]))["high"]
+    assert worst > 0.1
+    assert (
+        bench.recommend(calls, "--scale", 2, "--max-rejected", f"{worst - 0.01:.3f}%")["outcome"] == "found"
+    )
+
+
+def test_a_lifted_borrowing_limit_is_announced_and_is_null_in_the_manifest(apf):
+    """`kubectl apply` would keep a limit that the manifest merely left out."""
+    found = apf("recommend", *arguments(RECORDINGS / "split"), "-o", "json").json()
+    assert found["manifests"][0]["spec"]["limited"]["borrowingLimitPercent"] is None
+    assert "lifts the borrowing limit of batch" in found["cautions"][0]
+
+
+def test_a_borrowing_limit_stays_if_as_few_objects_will_do(apf):
+    found = apf("recommend", *arguments(RECORDINGS / "reject"), "-o", "json").json()
+    assert (found["outcome"], len(found["manifests"])) == ("found", 2)
+    assert "borrowing" not in " ".join(found["commands"])
+
+
+def test_a_client_does_not_leave_its_fence_by_being_isolated(bench, no_borrowing):
+    bench = bench(fixed(35, (1, 1, 10)), level("workload-low", 100, lendablePercent=90))
+    calls = bench.serve([Client(EXPORTER, 150, hold=0.5), Client(INDEXER, 20)], seconds=15)
+    command = bench.recommend(calls, "--serviceaccount", "batch:indexer")["commands"][-1]
+    assert command.startswith("kubectl apf isolate") and command.endswith(" --cap")
+
+
+def test_a_level_that_loses_most_of_its_seats_is_named(apf):
+    report = apf("recommend", *arguments(RECORDINGS / "hoarding")).stdout
+    assert "It leaves workload-high 2 of its 7 seats" in report
+
+
+def test_a_modest_client_is_not_blamed_for_a_flood_in_another_level(bench):
+    bench = bench(fixed(150), fixed(10, name="people"), schema("people", "people", 400, rule(user("ann"))))
+    found = bench.recommend(bench.serve([Client(EXPORTER, 100, hold=0.5), Client("ann", 70)], seconds=10))
+    assert {each["priorityLevel"]: each["client"]["user"] for each in found["obstacles"]} == {
+        "batch": EXPORTER,
+        "people": EXPORTER,
+    }
