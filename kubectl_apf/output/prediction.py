@@ -42,7 +42,7 @@ def overview(prediction: Prediction) -> list[Line]:
     )
     return [
         f"{requests} in {prediction.seconds:,.0f} s from {prediction.since}, to {servers}.",
-        f"Seats: {seat_total(prediction.server_seats, prediction.seats_source)}.",
+        f"Seats: {seat_total(prediction.server_seats, prediction.server_seats_source)}.",
         f"FIT is as configured. {new}. Means (and ranges) are of {prediction.replays} replays.",
     ]
 
@@ -81,7 +81,7 @@ def prediction_lines(prediction: Prediction, *, headers: bool = True) -> list[Li
 
 def _tree(prediction: Prediction) -> Iterator[tuple[Cell, Row]]:
     """A level with one schema needs only one row."""
-    for level in prediction.priority_levels:
+    for level in prediction.levels:
         schemas = [row for row in prediction.flow_schemas if row.priority_level == level.name]
         if len(schemas) > 1:
             yield f"{level.name}/*", level

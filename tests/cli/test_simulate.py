@@ -132,3 +132,10 @@ def test_bad_input_names_its_cause(apf, words, code, message):
 def test_replicas_must_agree_with_the_logs(apf):
     done = apf("simulate", *arguments(RECORDINGS / "replicas"), "--replicas", 3)
     assert done.returncode == 2 and "those of 2 servers" in done.stderr
+
+
+def test_json_keys_are_those_of_the_other_commands(apf):
+    found = apf("simulate", *REJECT, "-o", "json").json()
+    seats = apf("get", "seats", *REJECT[1:], "-o", "json").json()
+    assert all(found[key] == seats[key] for key in ("serverSeats", "serverSeatsSource"))
+    assert [level["name"] for level in found["levels"]] == ["batch", "exempt"]

@@ -48,14 +48,14 @@ class Prediction:
     since: str
     seconds: float
     server_seats: int
-    seats_source: SeatsSource
+    server_seats_source: SeatsSource
     new_server_seats: int
     replicas: int
     scale: float
     replays: int
     changed: bool
     flow_schemas: tuple[Row, ...]
-    priority_levels: tuple[Row, ...]
+    levels: tuple[Row, ...]
     notes: tuple[str, ...]
 
 
@@ -204,13 +204,13 @@ def predict(model: Model, stage: Stage) -> Prediction:
         since=datetime.fromtimestamp(trace.origin, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         seconds=round(trace.arrived[-1] - trace.arrived[0], 3),
         server_seats=old.configuration.server_seats,
-        seats_source=old.configuration.seats_source,
+        server_seats_source=old.configuration.seats_source,
         new_server_seats=new.configuration.server_seats,
         replicas=model.servers,
         scale=stage.scale,
         replays=len(comparison.after or model.as_logged),
         changed=comparison.changed,
         flow_schemas=comparison.rows(old.schema, new.schema),
-        priority_levels=comparison.rows(old.level, new.level),
+        levels=comparison.rows(old.level, new.level),
         notes=tuple(_notes(model, comparison.splits)),
     )
