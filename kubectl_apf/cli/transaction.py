@@ -125,7 +125,8 @@ class Transaction:
                 if landed:
                     self._done.append(change)
                 else:
-                    account.append(f"{change.ref} was read back, and does not have the change.")
+                    late = "A request that is still in transit could bring it later."
+                    account.append(f"{change.ref} was read back, and does not have the change. {late}")
             while self._done:
                 self._take_back(self._done[-1])
                 account.append(f"The change to {self._done.pop().ref} was taken back.")
@@ -179,6 +180,8 @@ class Transaction:
             raise ApfError(
                 f"the server accepted the change, but reading it back failed: {error}", *self._standing()
             ) from None
+        except KeyboardInterrupt:
+            raise Interrupted("Interrupted, after the whole change was written.", *self._standing()) from None
         for change, item in zip(self._done, stored, strict=True):
             # A reconcile pass may already have followed a switch to auto-update.
             resets = change.after and change.after.annotations.get(AUTOUPDATE) == "true"

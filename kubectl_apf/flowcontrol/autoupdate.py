@@ -35,7 +35,7 @@ def server_owns(item: ApiObject, configuration: Configuration) -> bool:
     if item.ref in configuration.stock:
         return True
     # A newer server may have stock objects that no built-in set has. Its field manager gives them away.
-    managers = (str(entry.get("manager")) for entry in item.metadata.get("managedFields") or ())
+    managers = (str(entry.get("manager")) for entry in item.managed_fields)
     return configuration.release > LAST_KNOWN_RELEASE and any(each.startswith(_PRODUCER) for each in managers)
 
 
@@ -58,6 +58,7 @@ def is_tuned(item: ApiObject, configuration: Configuration) -> bool:
     """Whether a stock object's spec is someone's edit. A vendor's build may have other stock values than ours."""
     if item == configuration.stock.get(item.ref, item):
         return False
-    entries = item.metadata.get("managedFields") or ()
-    writers = [str(entry.get("manager")) for entry in entries if "f:spec" in (entry.get("fieldsV1") or {})]
+    writers = [
+        str(entry.get("manager")) for entry in item.managed_fields if "f:spec" in str(entry.get("fieldsV1"))
+    ]
     return not writers or not all(writer.startswith(_PRODUCER) for writer in writers)

@@ -118,6 +118,10 @@ class ApiObject:
         return self.metadata.get("annotations") or {}
 
     @property
+    def managed_fields(self) -> list[Json]:
+        return [entry for entry in self.metadata.get("managedFields") or () if entry]
+
+    @property
     def uid(self) -> str:
         return self.metadata.get("uid") or ""
 

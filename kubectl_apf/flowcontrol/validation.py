@@ -54,7 +54,7 @@ def validate(body: Json, configuration: Configuration) -> list[Fault]:
     if body.get("apiVersion") != f"{GROUP}/{version}" or version not in SERVED:
         return [Fault(("apiVersion",), f"must be {GROUP}/{configuration.api_version}")]
     faults = structure_faults(body, release)
-    item = decode(_without_mistyped(body, faults))
+    item = decode(_without(body, [fault.path for fault in faults]))
     mistyped = [fault.path for fault in faults if fault.fatal]
     checks = _schema(item) if isinstance(item, FlowSchema) else _level(item, release)
     for fault in (*_metadata(item), *checks, *_mandatory(item, configuration)):
@@ -67,8 +67,7 @@ def validate(body: Json, configuration: Configuration) -> list[Fault]:
     return faults
 
 
-def _without_mistyped(body: Json, faults: list[Fault]) -> Json:
-    paths = [fault.path for fault in faults if fault.fatal]
+def _without(body: Json, paths: list[FieldPath]) -> Json:
     if not paths:
         return body
     # Through JSON, so that two YAML aliases of one node come apart.
@@ -210,7 +209,7 @@ def _level(level: PriorityLevel, release: int) -> Faults:
     yield from _one_of(spec.get("type"), ("Limited", "Exempt"), ("spec", "type"))
     if level.exempt != (level.name == EXEMPT):
         yield Fault(("spec", "type"), 'must be Exempt for the level named "exempt", and for no other')
-    if PRESERVE_ZERO in level.annotations and version != "v1beta3":
+    if PRESERVE_ZERO in level.annotations and version != "v1beta3" and release in SERVED["v1"]:
         yield Fault(("metadata", "annotations", PRESERVE_ZERO), "is allowed only in v1beta3")
     own, other = ("exempt", "limited") if level.exempt else ("limited", "exempt")
     if spec.get(other) is not None:

@@ -25,6 +25,10 @@ class Document(NamedTuple):
 class _Loader(yaml.CSafeLoader):
     """Reads values as kubectl does: whatever JSON has no type for stays a string."""
 
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        pairs = super().construct_mapping(node, deep).items()
+        return {key if isinstance(key, str) else json.dumps(key): value for key, value in pairs}
+
     def number(self, node: yaml.ScalarNode) -> object:
         if ":" in node.value:
             return node.value

@@ -21,6 +21,6 @@ def own_identity(client: "Client") -> Identity:
             user = response.json().get("status", {}).get("userInfo", {})
             return Identity(user.get("username", ""), tuple(user.get("groups", ())))
     raise ApfError(
-        "this server does not tell you who you are (that needs Kubernetes 1.27, and credentials).",
+        "this server does not tell you who you are (that needs Kubernetes 1.28, and credentials).",
         "Name the client with --as USER and --as-group GROUP, or with --serviceaccount NS:NAME.",
     )

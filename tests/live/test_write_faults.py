@@ -183,3 +183,17 @@ def test_a_stock_level_gets_one_patch_with_shares_pin_and_version(server, apf):
     (patch,) = patches
     assert patch["metadata"]["annotations"]["apf.kubernetes.io/autoupdate-spec"] == "false"
     assert patch["metadata"]["resourceVersion"] and list(patch["spec"]["limited"].values()) == [31]
+
+
+def test_an_interrupt_while_reading_back_says_what_stands(server):
+    def interrupt(exchange):
+        process.send_signal(signal.SIGINT)
+        return exchange.stall()
+
+    with HttpProxy(server, at_write(1, lambda _: None, then=interrupt)) as proxy:
+        command = ["kubectl", "apf", "set-shares", "system", "31", "--yes"]
+        process = subprocess.Popen(
+            command, env=proxy.environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
+        said = process.communicate(timeout=60)[1]
+    assert "prioritylevel/system stands changed" in said and shares(server, "system") == 31

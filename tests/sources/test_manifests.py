@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from itertools import dropwhile
+from random import Random
 
 import pytest
 import yaml
@@ -129,3 +131,44 @@ def test_a_dumps_release_is_told_from_its_objects(manifest_file, source, release
 def test_manifests_are_not_taken_for_a_dump(manifest_file):
     with pytest.raises(ApfError, match="holds no FlowSchema"):
         read_dump(str(manifest_file(BODIES[0])))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_mangled_manifests_never_crash(apf, tmp_path, seed):
+    random = Random(seed)
+    junk = [
+        "1",
+        "-1",
+        "true",
+        "null",
+        "[]",
+        "{}",
+        "[[a]]",
+        "{1: 2}",
+        "{true: a}",
+        "{null: a}",
+        "[null]",
+        "''",
+        ".inf",
+        "a/b",
+    ]
+    for _ in range(40):
+        lines = CLEAN.replace(
+            "metadata:\n", "metadata:\n  labels: {}\n  annotations: {}\n  managedFields: []\n"
+        ).splitlines()
+        index = random.randrange(len(lines))
+        key = lines[index].partition(":")[0]
+        depth = len(key) - len(key.lstrip(" -"))
+        rest = dropwhile(
+            lambda line, depth=depth: len(line) - len(line.lstrip(" -")) > depth, lines[index + 1 :]
+        )
+        (tmp_path / "f").write_text("\n".join([*lines[:index], f"{key}: {random.choice(junk)}", *rest]))
+        for words in (
+            ("diff",),
+            ("get", "-oyaml"),
+            ("get", "-owide"),
+            ("set-shares", "a", "9", "--dry-run", "-oyaml"),
+        ):
+            assert "unexpected" not in apf(*words, "--from=builtin", "-f", tmp_path / "f").stderr, (
+                tmp_path / "f"
+            ).read_text()

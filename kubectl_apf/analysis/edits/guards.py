@@ -141,7 +141,7 @@ def _ownership(plan: Plan) -> Iterator[Guard]:
 
 def _owner(item: ApiObject) -> str | None:
     labels = item.metadata.get("labels") or {}
-    managers = {entry.get("manager") for entry in item.metadata.get("managedFields") or ()}
+    managers = {str(entry.get("manager")) for entry in item.managed_fields}
     for owner, (marks, own_managers) in _OWNERS.items():
         if any(key.startswith(marks) for key in (*labels, *item.annotations)) or managers & set(own_managers):
             return owner
