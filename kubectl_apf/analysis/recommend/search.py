@@ -17,7 +17,7 @@ from kubectl_apf.analysis.simulation.figures import counts
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
 from kubectl_apf.analysis.simulation.prediction import Prediction, predict
 from kubectl_apf.errors import ApfError, did_you_mean
-from kubectl_apf.flowcontrol.objects import Json
+from kubectl_apf.flowcontrol.objects import CATCH_ALL, Json
 from kubectl_apf.flowcontrol.seats import seat_limits
 
 Outcome = Literal["already-met", "found", "partial", "impossible", "unsupported"]
@@ -73,17 +73,20 @@ def recommend(model: Model, target: Target, scale: float = 1.0, flags: Sequence[
         tuple(commands),
         tuple(clean_manifest(change.after, change.before) for change in plan.changes if change.after),
         managed,
-        tuple(_cautions(proposal)),
+        tuple(_cautions(proposal, diff)) if diff else (),
         tuple(obstacles),
         diff,
         predict(model, model.stage(proposal.after, scale)),
     )
 
 
-def _cautions(proposal: Proposal) -> Iterator[str]:
-    for name in proposal.unfenced:
+def _cautions(proposal: Proposal, diff: Diff) -> Iterator[str]:
+    senders = {move.from_ for move in diff.moves if move.from_level == CATCH_ALL} - {CATCH_ALL}
+    fences = [f"lifts the borrowing limit of {name}" for name in proposal.unfenced]
+    fences += [f"overrides {name}, which sends traffic to catch-all" for name in sorted(senders)]
+    for fence in fences:
         yield (
-            f"It lifts the borrowing limit of {name}. If that was set to fence a client in, "
+            f"It {fence}. If that was set to fence a client in, "
             "these 429s are the fence at work, and the client is the thing to fix."
         )
     old, new = seat_limits(proposal.before), seat_limits(proposal.after)
@@ -170,6 +173,8 @@ def _culprits(model: Model, load: Load, levels: Sequence[str]) -> Iterator[Obsta
             f"level {level} needs {seats:.0f} seats on average, and more at its peaks. No change found gives "
             f"it enough of the server's {model.old.configuration.server_seats} and spares the others"
         )
+        if level == CATCH_ALL:
+            reason += ". It cannot be changed, so point the schemas that feed it at another level"
         yield Obstacle(level, reason, worst if worst.seats > _DWARFS * seats else own)
 
 

@@ -106,6 +106,13 @@ def test_catch_all_cannot_change_so_its_client_moves_and_its_name_is_quoted(benc
     bench = bench(schema("stray", "catch-all", 400, rule(user(name))))
     found = checked(bench, [Client(name, 10)], "--for", "flowschema/stray")
     assert f"--username={name}" in shlex.split(found["commands"][-1])
+    assert found["cautions"][0].startswith("It overrides stray, which sends traffic to catch-all.")
+
+
+def test_a_crowd_in_catch_all_is_told_how_to_leave(bench):
+    bench = bench(schema("stray", "catch-all", 400, rule(user("ann")), rule(user("bob"))))
+    found = bench.recommend(bench.serve([Client("ann", 5), Client("bob", 5)], seconds=10))
+    assert "at another level" in found["obstacles"][0]["reason"]
 
 
 def test_two_levels_are_both_helped(bench, no_borrowing):
