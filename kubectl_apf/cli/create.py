@@ -22,6 +22,7 @@ from kubectl_apf.cli.level_flags import (
 from kubectl_apf.cli.selectors import (
     ApiGroups,
     Groups,
+    Precedence,
     Resources,
     ServiceAccounts,
     Urls,
@@ -66,12 +67,7 @@ def flowschema(
         str | None, typer.Option("--level", metavar="LEVEL", help="Where the traffic goes.")
     ] = None,
     preset: Annotated[Preset | None, typer.Option("--preset", help="A ready rule and level.")] = None,
-    precedence: Annotated[
-        int | None,
-        typer.Option(
-            "--precedence", metavar="N", min=2, max=10_000, help="Default: just far enough ahead to win."
-        ),
-    ] = None,
+    precedence: Precedence = None,
     distinguisher: Annotated[
         Distinguisher, typer.Option("--distinguisher", help="What makes a flow.")
     ] = Distinguisher.BY_USER,

@@ -10,6 +10,7 @@ from kubectl_apf.cli.level_flags import Shares
 from kubectl_apf.cli.selectors import (
     ApiGroups,
     Groups,
+    Precedence,
     Resources,
     ServiceAccounts,
     Urls,
@@ -36,6 +37,7 @@ def isolate(
     everything: Annotated[
         bool, typer.Option("--everything", help="Also take the client's exempt and leader-election traffic.")
     ] = False,
+    precedence: Precedence = None,
     accounts: ServiceAccounts = None,
     usernames: Usernames = None,
     groups: Groups = None,
@@ -72,5 +74,6 @@ def isolate(
         shares=shares,
         cap=cap,
         everything=everything,
+        precedence=precedence,
     )
     write(session, WriteOptions(dry_run, yes, force, output), plan_for)

@@ -10,8 +10,9 @@ from kubectl_apf.analysis.sets.space import URL_VERBS
 from kubectl_apf.cli.flags import parse_service_account
 from kubectl_apf.cli.session import Session
 from kubectl_apf.errors import UsageError, did_you_mean
-from kubectl_apf.flowcontrol.objects import NonResourceRule, ResourceRule, Rule, Subject
+from kubectl_apf.flowcontrol.objects import FIRST_PRECEDENCE, NonResourceRule, ResourceRule, Rule, Subject
 from kubectl_apf.flowcontrol.requests import BYPASSING_SUBRESOURCES, VERBS
+from kubectl_apf.flowcontrol.validation import MAX_PRECEDENCE
 
 Values = list[str] | None
 ServiceAccounts = Annotated[
@@ -43,6 +44,16 @@ ApiGroups = Annotated[
 ]
 Urls = Annotated[
     Values, typer.Option("--url", metavar="PATH", help="A non-resource URL, and all below it. Repeatable.")
+]
+Precedence = Annotated[
+    int | None,
+    typer.Option(
+        "--precedence",
+        metavar="N",
+        min=FIRST_PRECEDENCE,
+        max=MAX_PRECEDENCE,
+        help="Default: just far enough ahead to win.",
+    ),
 ]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kubectl_apf.analysis.explain_request import Landing
 from kubectl_apf.analysis.probe import Verification
-from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.flowcontrol.objects import Queuing
 from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.output.columns import fields

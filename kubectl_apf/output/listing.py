@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from kubectl_apf.analysis.seats import SeatReport
-from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.flowcontrol.autoupdate import autoupdate_state
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import CATCH_ALL, ApiObject, FlowSchema, PriorityLevel, Ref

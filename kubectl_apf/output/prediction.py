@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from kubectl_apf.analysis.sets.words import listed
 from kubectl_apf.analysis.simulation.figures import Figures, Range
 from kubectl_apf.analysis.simulation.prediction import Prediction, Row
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.output.columns import Cell, table
 from kubectl_apf.output.seats import seat_total
 from kubectl_apf.output.text import Line, Styled, heading, indented

@@ -167,6 +167,19 @@ def test_a_level_that_the_server_would_delete_is_pinned_or_refused(apf, manifest
     )
 
 
+def test_isolate_names_a_group_schema_that_comes_first_and_can_get_ahead_of_it(apf, manifest_file):
+    words = (
+        "isolate",
+        "--username=ann",
+        "--shares=5",
+        *OFFLINE,
+        "-f",
+        manifest_file(schema("team", "workload-low", 700, rule(group("dev")))),
+    )
+    assert "also a subject of team still goes there first" in apf(*words).stdout
+    assert "team (workload-low) -> ann (ann)" in apf(*words, "--precedence=699").stdout
+
+
 # Stored data: every later release must undo these records. Add to them, and never edit them.
 RECORDS = [
     '{"after":{"autoupdate":"false","spec":{"limited":{"assuredConcurrencyShares":40,"limitResponse":{"type":"Reject"}},'

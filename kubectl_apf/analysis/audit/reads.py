@@ -12,7 +12,7 @@ from kubectl_apf.analysis.audit.report import Habit, HabitKind
 from kubectl_apf.analysis.audit.selection import Classified
 from kubectl_apf.analysis.audit.storms import relist_storms
 from kubectl_apf.analysis.audit.tally import MAX_NAMES, Names, Tally, TimedTally
-from kubectl_apf.analysis.throttling.wording import duration
+from kubectl_apf.analysis.wording import duration
 from kubectl_apf.flowcontrol.batches import MICROSECONDS, Action, Column, Listing, microseconds
 from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.flowcontrol.resources import Resource

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kubectl_apf.analysis.edits.plan import Change, Plan, addition, edit_spec
-from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state, is_tuned
 from kubectl_apf.flowcontrol.configuration import Configuration

@@ -8,7 +8,7 @@ from kubectl_apf.analysis.edits.levels import LevelSettings, create_level
 from kubectl_apf.analysis.edits.plan import Change, Plan, addition
 from kubectl_apf.analysis.edits.precedence import PROTECTED_LEVELS, Placement, place, prove
 from kubectl_apf.analysis.sets.clients import is_broad
-from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state
 from kubectl_apf.flowcontrol.configuration import Configuration
@@ -99,6 +99,7 @@ def isolate(
     *,
     cap: bool = False,
     everything: bool = False,
+    precedence: int | None = None,
 ) -> Plan:
     """With `everything`, the client's exempt and leader-election traffic moves too."""
     borrows = configuration.release >= FIRST_WITH_BORROWING
@@ -109,9 +110,8 @@ def isolate(
         for limit in (None, 0)
     )
     level = capped if cap else free
-    schema = create_schema(
-        level.after, name, Route(rule, name, spared_levels=() if everything else PROTECTED_LEVELS)
-    )
+    route = Route(rule, name, precedence=precedence, spared_levels=() if everything else PROTECTED_LEVELS)
+    schema = create_schema(level.after, name, route)
     seats, most = seat_limits(level.after)[name].nominal, reachable_seats(free.after)[name]
     note = f"The client can reach {seats} seats."
     if borrows and cap:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kubectl_apf.analysis.diff import field_changes
 from kubectl_apf.analysis.edits.plan import Change, Plan, annotation_patch, edit
-from kubectl_apf.analysis.sets.words import listed
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.autoupdate import LAST_KNOWN_RELEASE, annotation_value, server_owns
 from kubectl_apf.flowcontrol.configuration import Configuration

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from kubectl_apf.analysis.sets.claims import Claims
 from kubectl_apf.analysis.sets.examples import Example, example_in
 from kubectl_apf.analysis.sets.space import Box
-from kubectl_apf.analysis.sets.words import describe_boxes, listed
+from kubectl_apf.analysis.sets.words import describe_boxes
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.flowcontrol.identity import Identity
 
 # Naming every tenant ahead of every tenant would be quadratic, and of no use to a reader.

@@ -4,15 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from kubectl_apf.analysis.sets.clients import describe_subject
 from kubectl_apf.analysis.sets.space import OTHER, Box, Dimension, RequestSpace, contains
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.flowcontrol.objects import FlowSchema, NonResourceRule, ResourceRule, Rule
-
-_NAMES_SHOWN = 12
-
-
-def listed(names: Sequence[str], last: str = "and") -> str:
-    if len(names) > _NAMES_SHOWN:
-        names = [*names[: _NAMES_SHOWN - 1], f"{len(names) - _NAMES_SHOWN + 1} more"]
-    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def with_precedence(schemas: Iterable[FlowSchema]) -> str:

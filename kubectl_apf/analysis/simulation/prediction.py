@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal
 
-from kubectl_apf.analysis.sets.words import listed
 from kubectl_apf.analysis.simulation.figures import Counts, Figures, Range, counts, figures
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
 from kubectl_apf.analysis.simulation.queueset import Tally
 from kubectl_apf.analysis.simulation.replay import Stage, Trial
 from kubectl_apf.analysis.simulation.support import unsupported_levels
 from kubectl_apf.analysis.simulation.trace import pick
+from kubectl_apf.analysis.wording import listed
 from kubectl_apf.flowcontrol.configuration import SeatsSource
+from kubectl_apf.flowcontrol.traffic import timestamp
 
 Effect = Literal["gains", "pays", "same", "unknown"]
 
@@ -201,7 +201,7 @@ def predict(model: Model, stage: Stage) -> Prediction:
     comparison, trace, old, new = _Comparison(model, stage), model.trace, model.old, stage.routing
     return Prediction(
         requests=len(trace),
-        since=datetime.fromtimestamp(trace.origin, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        since=timestamp(trace.origin),
         seconds=round(trace.arrived[-1] - trace.arrived[0], 3),
         server_seats=old.configuration.server_seats,
         server_seats_source=old.configuration.seats_source,

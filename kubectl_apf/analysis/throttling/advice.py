@@ -12,7 +12,7 @@ from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for
 from kubectl_apf.analysis.throttling.causes import Cause, Pressure
 from kubectl_apf.analysis.throttling.clients import ClientUsage
 from kubectl_apf.analysis.throttling.shares import raised_shares, seats_wanted
-from kubectl_apf.analysis.throttling.wording import counted
+from kubectl_apf.analysis.wording import counted
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.identity import split_service_account

@@ -8,7 +8,7 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from kubectl_apf.analysis.throttling.causes import SLOW_WAIT_SECONDS
-from kubectl_apf.analysis.throttling.wording import number
+from kubectl_apf.analysis.wording import number
 from kubectl_apf.flowcontrol.objects import EXEMPT
 
 T = TypeVar("T")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from kubectl_apf.analysis.throttling import evidence
 from kubectl_apf.analysis.throttling.advice import Advice, Adviser
@@ -11,9 +10,10 @@ from kubectl_apf.analysis.throttling.causes import Cause, pressure_on
 from kubectl_apf.analysis.throttling.clients import client_usages
 from kubectl_apf.analysis.throttling.steps import Coverage, Window, whole_window
 from kubectl_apf.analysis.throttling.usage import LevelUsage, SchemaUsage, level_usages, schema_usages, totals
-from kubectl_apf.analysis.throttling.wording import counted, duration, percent
+from kubectl_apf.analysis.wording import counted, duration, percent
 from kubectl_apf.flowcontrol.objects import CATCH_ALL, CRITICAL_LEVELS
 from kubectl_apf.flowcontrol.scrapes import DISABLED, SERVER, Count, Recording, SeenRequest
+from kubectl_apf.flowcontrol.traffic import timestamp
 
 _REQUESTS_NAMED = 5
 
@@ -67,7 +67,7 @@ def diagnose(recording: Recording, adviser: Adviser) -> Diagnosis:
         findings.append(_calm(levels, window))
     return Diagnosis(
         source=recording.source,
-        ended=datetime.fromtimestamp(max(each.at for each in scrapes), UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        ended=timestamp(max(each.at for each in scrapes)),
         seconds=round(window.seconds, 3),
         replicas=window.coverage,
         throttled=throttled,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from kubectl_apf.analysis.throttling.causes import SLOW_WAIT_SECONDS, Cause, Pressure
 from kubectl_apf.analysis.throttling.clients import ClientUsage
 from kubectl_apf.analysis.throttling.usage import LevelUsage
-from kubectl_apf.analysis.throttling.wording import counted, duration, number, percent
+from kubectl_apf.analysis.wording import counted, duration, number, percent
 
 _SUMMARIES = {
     Cause.STUCK: "Stuck requests hold the seats of {level}.",

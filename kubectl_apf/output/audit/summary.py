@@ -6,7 +6,7 @@ from math import ceil
 from textwrap import wrap
 
 from kubectl_apf.analysis.audit.report import Cause, Chart, Group, Habit, HabitKind, Move, Report
-from kubectl_apf.analysis.throttling.wording import duration, percent
+from kubectl_apf.analysis.wording import duration, percent
 from kubectl_apf.output.audit.tables import group_table, rejections, time_spent
 from kubectl_apf.output.columns import fields, table
 from kubectl_apf.output.text import Line, Styled, heading, indented

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from kubectl_apf.analysis.audit.report import Group
-from kubectl_apf.analysis.throttling.wording import duration, percent
+from kubectl_apf.analysis.wording import duration, percent
 from kubectl_apf.output.columns import Cell, table
 from kubectl_apf.output.text import Line, Styled, printable
 

@@ -8,7 +8,7 @@ from kubectl_apf.analysis.throttling.causes import SLOW_WAIT_SECONDS
 from kubectl_apf.analysis.throttling.snapshot import Snapshot
 from kubectl_apf.analysis.throttling.steps import Coverage
 from kubectl_apf.analysis.throttling.usage import LevelUsage, Usage
-from kubectl_apf.analysis.throttling.wording import counted, duration, number, percent
+from kubectl_apf.analysis.wording import counted, duration, number, percent
 from kubectl_apf.output.columns import table
 from kubectl_apf.output.text import Line, Span, Styled
 

@@ -7,7 +7,7 @@ from typing import Any
 from kubectl_apf.analysis.throttling.causes import Cause
 from kubectl_apf.analysis.throttling.comparison import Comparison, Pair
 from kubectl_apf.analysis.throttling.diagnosis import Diagnosis, Finding
-from kubectl_apf.analysis.throttling.wording import duration, number, percent
+from kubectl_apf.analysis.wording import duration, number, percent
 from kubectl_apf.output.columns import table
 from kubectl_apf.output.text import Line, Styled, heading, printable
 from kubectl_apf.output.throttling.tables import coverage, shown

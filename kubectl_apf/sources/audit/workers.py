@@ -34,8 +34,6 @@ def _in_workers(chunks: Iterator[Chunk], keep_uris: bool, workers: int) -> Itera
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    # Otherwise numpy starts a spinning thread for every core in every worker, for algebra that is never done.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Forking is unsafe beside the progress bar's thread.
     pool = ProcessPoolExecutor(workers, get_context("spawn"), initializer=_follow_parent)
     waiting: deque[tuple[Future[Scanned], int]] = deque()

@@ -1,4 +1,14 @@
-"""Figures as people read them."""
+"""Figures and lists as people read them."""
+
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 12
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    if len(names) > _NAMES_SHOWN:
+        names = [*names[: _NAMES_SHOWN - 1], f"{len(names) - _NAMES_SHOWN + 1} more"]
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def number(value: float) -> str:
