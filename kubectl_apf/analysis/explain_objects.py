@@ -5,6 +5,7 @@ from typing import NamedTuple
 from kubectl_apf.analysis.moves import Move, find_moves
 from kubectl_apf.analysis.seats import LevelSeats, SeatReport
 from kubectl_apf.analysis.sets.claims import Claims, claims_of, vocabulary_of
+from kubectl_apf.analysis.sets.shadowing import in_order
 from kubectl_apf.analysis.sets.space import intersect
 from kubectl_apf.analysis.sets.traffic import Traffic, boxes_for, traffic_of, traffic_reaching
 from kubectl_apf.analysis.sets.words import describe_rule
@@ -99,22 +100,16 @@ def _taken(claims: Claims, schema: FlowSchema, own: list[Identity]) -> tuple[Sha
     wanted = list(claims_of(schema, claims.space))
     rivals = claims.ahead_of(schema.name) if claims.of(schema.name) else claims.everything
     found: dict[str, tuple[FlowSchema, list[Traffic]]] = {}
-    for identity in (*own, *claims.members(schema.subjects)):
+    # A member is worth a line only under a schema that singles it out.
+    for identity, selection in (
+        {each: claims.matching(each) for each in own} | claims.members(schema.subjects)
+    ).items():
         boxes = [claim.box for claim in wanted if subjects_of(identity) & set(claim.subjects)]
-        takers = {
-            each.schema.name: each.schema for box in boxes for each, _ in claims.takers(identity, box, rivals)
-        }
-        for name, taker in takers.items():
-            # A member is worth a line only under a schema that singles it out.
-            if identity in own or identity in claims.identities(taker.subjects):
-                shared = (
-                    part
-                    for a in boxes
-                    for b in boxes_for(claims, name, identity)
-                    if (part := intersect(a, b))
-                )
-                if traffic := traffic_reaching(identity, shared, [(claims, name)]):
-                    found.setdefault(name, (taker, []))[1].append(traffic)
+        for taker in in_order(each for box in boxes for each, _ in claims.meeting(box, rivals & selection)):
+            theirs = boxes_for(claims, taker.name, identity)
+            shared = (part for a in boxes for b in theirs if (part := intersect(a, b)))
+            if traffic := traffic_reaching(identity, shared, [(claims, taker.name)]):
+                found.setdefault(taker.name, (taker, []))[1].append(traffic)
     ordered = sorted(found.values(), key=lambda pair: pair[0].rank)
     return tuple(Share(taker.name, taker.level, tuple(parts)) for taker, parts in ordered)
 

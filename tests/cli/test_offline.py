@@ -192,3 +192,22 @@ def test_a_dumps_release_can_be_stated(apf, manifest_file, tmp_path):
     )
     assert "a guess" in apf("lint", "--from", tmp_path / "dump", "-f", path).stdout
     assert apf("lint", f"--from={tmp_path}/dump@1.29", "-f", path).returncode == 0
+
+
+def test_a_schemas_story_names_who_takes_from_it_and_where_the_rest_would_fall(apf):
+    story = apf("explain", "flowschema", "service-accounts", BUILTIN, "-ojson").json()
+    assert [(each["flowSchema"], each["traffic"][0]["clients"]) for each in story["takenBy"]] == [
+        ("probes", "service accounts"),
+        ("system-leader-election", "service accounts of kube-system"),
+        ("kube-system-service-accounts", "service accounts of kube-system"),
+    ]
+    assert [move["to"] for move in story["withoutIt"]] == ["global-default"]
+
+
+def test_a_levels_story_has_its_queue_room_and_feeders(apf):
+    story = apf("explain", "prioritylevel", "workload-high", BUILTIN, "-ojson").json()
+    assert (story["queuedPerFlow"], len(story["flowSchemas"]), list(story["crowdOutOdds"])) == (
+        300,
+        3,
+        ["1", "4", "16"],
+    )

@@ -53,7 +53,8 @@ def place(
         raise ApfError(
             f"all of that traffic goes to {with_precedence(left)}, so a new schema would get none of it"
         )
-    members = _takers(claims, wanted, claims.members(draft.subjects), claims.everything)
+    singled_out = claims.members(draft.subjects).items()
+    members = [each for who, selection in singled_out for each in _takers(claims, wanted, [who], selection)]
     overlapping = _overlapping(claims, wanted)
     tied = {schema.precedence: schema.name for schema in overlapping}
     first = min([*beaten, *_overtaken(members, configuration)], key=lambda schema: schema.rank)

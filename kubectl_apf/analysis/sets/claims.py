@@ -174,7 +174,12 @@ class Claims:
         # The first one often makes the example.
         return sorted(found, key=lambda each: each.user == ANONYMOUS)
 
-    def members(self, subjects: tuple[Subject, ...]) -> list[Identity]:
-        """The narrower clients within these subjects that some rule singles out."""
-        own, known = self.identities(subjects), self.identities(tuple(self._by_subject))
-        return [each for each in known if each not in own and not subjects_of(each).isdisjoint(subjects)]
+    def members(self, subjects: tuple[Subject, ...]) -> dict[Identity, int]:
+        """The narrower clients within these subjects that some rule singles out, each with those claims."""
+        own = self.identities(subjects)
+        found: dict[Identity, int] = defaultdict(int)
+        for subject, selection in self._by_subject.items():
+            for identity in self.clients.smallest(subject):
+                if identity not in own and not subjects_of(identity).isdisjoint(subjects):
+                    found[identity] |= selection
+        return found
