@@ -11,7 +11,12 @@ TOPICS = ("startup", "reading", "checking", "writing", "top", "audit", "simulate
 def show(row):
     ratio = row.ours.seconds / row.theirs.seconds
     goal = "" if row.target is None else f"{row.target:g}, {'met' if ratio <= row.target else '**missed**'}"
-    cells = (row.work, f"{row.ours.seconds:.3f}", f"{row.ours.megabytes:.0f}", row.peer)
+    cells = (
+        row.work,
+        f"{row.ours.seconds:.3f}",
+        f"{row.ours.megabytes:.0f}" if row.ours.megabytes else "",
+        row.peer,
+    )
     print(f"| {' | '.join(cells)} | {row.theirs.seconds:.3f} | {ratio:.2f} | {goal} |", flush=True)
 
 
