@@ -31,6 +31,8 @@ def draw(server):
     console = Console(file=io.StringIO(), record=True, width=WIDTH, force_terminal=True)
     console.print(as_text(monitor.lines((), WIDTH, HEIGHT)))
     picture = console.export_svg(title="kubectl apf top", theme=MONOKAI, unique_id="top")
+    # Without this, some viewers drop the spaces that align the columns.
+    picture = picture.replace("<svg ", '<svg xml:space="preserve" ', 1)
     # rich links a font on a third party's site, which a picture in the docs should not fetch.
     return re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
 
