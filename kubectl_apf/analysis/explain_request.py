@@ -4,11 +4,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubectl_apf.analysis.seats import LevelSeats, SeatReport
-from kubectl_apf.analysis.sets.clients import NODE_PREFIX, NODES, describe_subject, is_broad
+from kubectl_apf.analysis.sets.clients import describe_subject, is_broad
 from kubectl_apf.analysis.sets.words import describe_entry
 from kubectl_apf.analysis.wording import listed
 from kubectl_apf.flowcontrol.configuration import Configuration, SeatsSource
-from kubectl_apf.flowcontrol.identity import SERVICE_ACCOUNTS, Identity, split_service_account
+from kubectl_apf.flowcontrol.identity import (
+    NODE_PREFIX,
+    NODES,
+    SERVICE_ACCOUNTS,
+    Identity,
+    split_service_account,
+)
 from kubectl_apf.flowcontrol.matching import (
     Match,
     Matcher,

@@ -116,7 +116,5 @@ def _not_in(
 def _rivals(
     claims: Claims, selection: int, subject: Subject, identity: Identity, box: Box
 ) -> Iterator[tuple[str, Identity]]:
-    for rival, _ in claims.meeting(box, selection & claims.matching_any_like(identity)):
-        for other in rival.subjects:
-            for joint in claims.clients.joint(subject, other):
-                yield rival.schema.name, joint
+    for rival, _, joint in claims.contests(subject, box, selection & claims.matching_any_like(identity)):
+        yield rival.schema.name, joint

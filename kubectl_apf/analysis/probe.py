@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from kubectl_apf.flowcontrol.requests import Request, http_form, parse_request
+from kubectl_apf.flowcontrol.requests import DUMPS, Request, http_form, parse_request
 
 _NAME = "kubectl-apf-probe"
 # An aggregated API can act on a GET of any other subresource, as a console or a tunnel does.
 _PLAIN_SUBRESOURCES = ("", "status", "scale")
-_DUMPS = "/debug/api_priority_and_fairness/"
 
 
 class Probe(NamedTuple):
@@ -27,7 +26,7 @@ def probe_for(request: Request) -> Probe | Verification:
         return Verification(None, "not sent: the server would carry it out, and only reads are ever sent")
     path = request.url or ""
     acts = request.subresource not in _PLAIN_SUBRESOURCES or (
-        path.lstrip("/").startswith(("debug/", "logs")) and not path.startswith(_DUMPS)
+        path.lstrip("/").startswith(("debug/", "logs")) and not path.startswith(f"{DUMPS}/")
     )
     if acts:
         return Verification(None, "not sent: a GET of that path can have an effect")

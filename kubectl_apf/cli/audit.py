@@ -8,7 +8,7 @@ import typer
 from kubectl_apf.analysis.audit.question import By, Question
 from kubectl_apf.cli.commands import command, new_app
 from kubectl_apf.cli.flags import Files, From, NoHeaders, level_name, object_name, parse_service_account
-from kubectl_apf.cli.log_flags import Logs, Since, Until, parse_window
+from kubectl_apf.cli.log_flags import Logs, Since, Until, check_stdin, parse_window
 from kubectl_apf.cli.session import Session
 from kubectl_apf.errors import UsageError
 from kubectl_apf.flowcontrol.identity import service_account_user
@@ -75,8 +75,7 @@ def audit(
       kubectl apf audit audit.log -f flowschema.yaml
     """
     window = parse_window(since, until)
-    if "-" in logs and "-" in (source, *(files or ())):
-        raise UsageError("standard input cannot hold both the log and the configuration")
+    check_stdin(logs, source, files or ())
     if files and (output is AuditFormat.CSV or (by and output is AuditFormat.TABLE)):
         raise UsageError(
             "what -f would move does not fit in one table: leave out --by and -o csv, or use -o json"
@@ -91,7 +90,7 @@ def audit(
         schemas=frozenset(base.schema(object_name(name, FLOW_SCHEMA)).name for name in schemas or ()),
         users=frozenset((*(usernames or ()), *(name for name in names if not name.endswith("*")))),
         user_prefixes=tuple(name[:-1] for name in names if name.endswith("*")),
-        namespace=next(reversed(ctx.obj.namespaces), None),
+        namespace=ctx.obj.namespace or None,
     )
 
     from kubectl_apf.analysis.audit.doubts import doubts

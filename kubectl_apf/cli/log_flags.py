@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -25,6 +26,11 @@ Since = Annotated[
 Until = Annotated[
     str | None, typer.Option("--until", metavar="TIME", help="Only requests before this time, as --since.")
 ]
+
+
+def check_stdin(logs: Sequence[str], source: str | None, files: Sequence[str]) -> None:
+    if "-" in logs and "-" in (source, *files):
+        raise UsageError("standard input cannot hold both the log and the configuration")
 
 
 def parse_window(since: str | None, until: str | None) -> Window:

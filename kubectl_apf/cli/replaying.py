@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kubectl_apf.cli.log_flags import check_stdin
 from kubectl_apf.cli.session import Session
 from kubectl_apf.errors import UsageError
 from kubectl_apf.flowcontrol.configuration import Configuration
@@ -25,8 +26,7 @@ Scale = Annotated[
 
 
 def check_inputs(logs: Sequence[str], session: Session, scale: float) -> None:
-    if "-" in logs and "-" in (session.source, *session.files):
-        raise UsageError("standard input cannot hold both the log and the configuration")
+    check_stdin(logs, session.source, session.files)
     if not _LEAST_SCALE <= scale <= _MOST_SCALE:
         raise UsageError(f"--scale takes a factor from {_LEAST_SCALE} to {_MOST_SCALE}, not {scale:g}")
 

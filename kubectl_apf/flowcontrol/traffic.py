@@ -3,10 +3,17 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from kubectl_apf.flowcontrol.identity import ANONYMOUS, MASTERS, Identity, impersonated, split_service_account
+from kubectl_apf.flowcontrol.identity import (
+    ANONYMOUS,
+    MASTERS,
+    NODE_PREFIX,
+    NODES,
+    Identity,
+    impersonated,
+    split_service_account,
+)
 from kubectl_apf.flowcontrol.requests import Request
 
-NODES = "system:nodes"
 _COMPONENTS = {
     ANONYMOUS: [],
     "system:apiserver": [MASTERS],
@@ -50,6 +57,6 @@ def implied_identity(user: str) -> tuple[Identity, bool]:
     """For a log with no groups: those that the name implies, and whether there can be no others."""
     if user in _COMPONENTS:
         return impersonated(user, _COMPONENTS[user]), True
-    if user.startswith("system:node:"):
+    if user.startswith(NODE_PREFIX):
         return impersonated(user, [NODES]), True
     return impersonated(user), split_service_account(user) is not None

@@ -9,11 +9,7 @@ from kubectl_apf.output.diff import move_lines
 from kubectl_apf.output.explain_request import unpublished_lines, when_full
 from kubectl_apf.output.findings import example_text
 from kubectl_apf.output.seats import arithmetic, seat_total
-from kubectl_apf.output.text import Line, Styled, heading, indented
-
-
-def _section(title: str, lines: Sequence[Line]) -> list[Line]:
-    return ["", heading(title), *indented(lines)]
+from kubectl_apf.output.text import Line, Styled, indented, section
 
 
 def _traffic(parts: Sequence[Traffic], *, clients: bool = True) -> list[Line]:
@@ -46,14 +42,14 @@ def schema_lines(story: SchemaStory) -> list[Line]:
             "",
             Styled("Its rules are not published. On a real VKE cluster it receives traffic.", "yellow"),
         ]
-    lines += _section("Rules", story.rules or ["None."])
-    lines += _section("Receives", _traffic(story.receives) or [Styled("Nothing.", "yellow")])
+    lines += section("Rules", story.rules or ["None."])
+    lines += section("Receives", _traffic(story.receives) or [Styled("Nothing.", "yellow")])
     if story.taken_by:
-        lines += _section(
+        lines += section(
             "Goes elsewhere" if story.missing_level else "Taken by earlier schemas", _shares(story.taken_by)
         )
     if story.without_it:
-        lines += _section("Without it", move_lines(story.without_it))
+        lines += section("Without it", move_lines(story.without_it))
     return lines
 
 
@@ -84,10 +80,10 @@ def level_lines(story: LevelStory) -> list[Line]:
             ),
         ]
     feeders = table(("NAME", "MATCHINGPRECEDENCE", "DISTINGUISHERMETHOD"), story.flow_schemas)
-    lines = [*fields(rows), *_section("Fed by", feeders if story.flow_schemas else ["No schema."])]
+    lines = [*fields(rows), *section("Fed by", feeders if story.flow_schemas else ["No schema."])]
     if story.crowd_out_odds:
         odds = [(heavy, f"{chance:.3g}", _one_in(chance)) for heavy, chance in story.crowd_out_odds.items()]
-        lines += _section("Odds that a light flow is crowded out", table(("HEAVYFLOWS", "ODDS", ""), odds))
+        lines += section("Odds that a light flow is crowded out", table(("HEAVYFLOWS", "ODDS", ""), odds))
     return lines
 
 
@@ -112,7 +108,7 @@ def _one_in(chance: float) -> str:
 def subject_lines(story: SubjectStory) -> list[Line]:
     return [
         *fields([("User", story.user), ("Groups", ", ".join(story.groups) or None)]),
-        *_section(
+        *section(
             "Its traffic, in matching order",
             _shares(story.flow_schemas, clients=False) or ["All to catch-all."],
         ),

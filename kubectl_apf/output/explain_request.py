@@ -9,7 +9,7 @@ from kubectl_apf.flowcontrol.objects import Queuing
 from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.output.columns import fields
 from kubectl_apf.output.seats import seat_total
-from kubectl_apf.output.text import Line, Span, Styled, heading, indented
+from kubectl_apf.output.text import Line, Span, Styled, section
 
 _SHOWN = 12
 
@@ -35,8 +35,8 @@ def landing_lines(landing: Landing, verification: Verification | None) -> list[L
     ]
     return [
         *fields(rows),
-        *_section("Near misses", misses),
-        *_section("Also match, later", later),
+        *_first_of("Near misses", misses),
+        *_first_of("Also match, later", later),
         *unpublished_lines(landing.unpublished),
     ]
 
@@ -97,6 +97,6 @@ def _outcome(landing: Landing) -> list[tuple[str, Span]]:
     return [*rows, ("When full", when_full(landing.queuing))]
 
 
-def _section(title: str, lines: list[str]) -> list[Line]:
+def _first_of(title: str, lines: list[str]) -> list[Line]:
     more = [f"and {len(lines) - _SHOWN} more, in -o json"] if len(lines) > _SHOWN else []
-    return ["", heading(title), *indented([*lines[:_SHOWN], *more])] if lines else []
+    return section(title, [*lines[:_SHOWN], *more]) if lines else []

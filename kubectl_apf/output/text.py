@@ -58,6 +58,10 @@ def indented(lines: Iterable[Line], by: int = 2) -> list[Line]:
     return [[" " * by, *(line if isinstance(line, list) else [line])] if line else "" for line in lines]
 
 
+def section(title: str, lines: Iterable[Line]) -> list[Line]:
+    return ["", heading(title), *indented(lines)]
+
+
 def bar(value: float, full: float, width: int = 20) -> str:
     eighths = round(8 * width * min(value / full, 1)) if full > 0 else 0
     eighths = max(eighths, value > 0)

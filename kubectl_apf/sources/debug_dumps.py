@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.requests import DUMPS
 from kubectl_apf.flowcontrol.scrapes import Count, Gauge, Scope, Scrape, SeenQueue
 
-DUMPS = "/debug/api_priority_and_fairness"
 LEVELS_PATH = f"{DUMPS}/dump_priority_levels"
 QUEUES_PATH = f"{DUMPS}/dump_queues"
 REQUESTS_PATH = f"{DUMPS}/dump_requests"

@@ -8,6 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from kubectl_apf.errors import ApfError
+from kubectl_apf.flowcontrol.requests import DUMPS
 from kubectl_apf.flowcontrol.scrapes import DISABLED, SERVER, Count, Gauge, Scope, Scrape
 from kubectl_apf.sources import debug_dumps
 from kubectl_apf.sources.client import Client
@@ -15,8 +16,8 @@ from kubectl_apf.sources.connection_flags import ConnectionFlags
 from kubectl_apf.sources.request_dump import RequestDump, read_arrivals, read_requests
 from kubectl_apf.sources.responses import SCHEMA_UID_HEADER, Response
 
-METRICS, DUMPS = "/metrics", f"{debug_dumps.DUMPS}/*"
-_LOST_WITHOUT = {METRICS: "Limits, waits and reasons", DUMPS: "Clients, queues and requests"}
+METRICS, ANY_DUMP = "/metrics", f"{DUMPS}/*"
+_LOST_WITHOUT = {METRICS: "Limits, waits and reasons", ANY_DUMP: "Clients, queues and requests"}
 
 
 class Observer(Client):
@@ -40,7 +41,7 @@ class Observer(Client):
 
     def read(self, path: str) -> Response | None:
         """None where it is forbidden or not served. It is then not asked for again."""
-        url = METRICS if path == METRICS else DUMPS
+        url = METRICS if path == METRICS else ANY_DUMP
         if url in self.denied:
             return None
         response = self.request("GET", path, headers={"Accept": "text/plain"})
@@ -89,7 +90,7 @@ class Observer(Client):
         ]
 
     def nothing_to_read(self) -> ApfError:
-        if self.denied.get(DUMPS) == 404 and METRICS not in self.denied:
+        if self.denied.get(ANY_DUMP) == 404 and METRICS not in self.denied:
             return ApfError(DISABLED)
         what = "neither /metrics nor the APF dumps can" if METRICS in self.denied else "the APF dumps cannot"
         return ApfError(f"{what} be read.", *self.gaps(), "docs/permissions.md has a role that grants it.")

@@ -7,11 +7,10 @@ import numpy as np
 from kubectl_apf.analysis.sets.clients import is_free_group
 from kubectl_apf.flowcontrol.batches import Batch, Client, Codes, Column
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import Identity
+from kubectl_apf.flowcontrol.identity import NODES, Identity
 from kubectl_apf.flowcontrol.matching import Matcher, subjects_of
 from kubectl_apf.flowcontrol.objects import Subject
 from kubectl_apf.flowcontrol.requests import Request
-from kubectl_apf.flowcontrol.traffic import NODES
 
 BYPASSED = -1
 # No rule can name it, so it stands for every namespace that none does.

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kubectl_apf.analysis.sets.claims import Claim, Claims, claims_of, vocabulary_of
-from kubectl_apf.analysis.sets.clients import NODE_PREFIX, NODES
 from kubectl_apf.analysis.sets.shadowing import in_order
 from kubectl_apf.analysis.sets.words import with_precedence
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import Identity, impersonated
+from kubectl_apf.flowcontrol.identity import NODE_PREFIX, NODES, Identity, impersonated
 from kubectl_apf.flowcontrol.objects import (
     CRITICAL_LEVELS,
     EXEMPT,
@@ -133,6 +132,5 @@ def _overlapping(claims: Claims, wanted: list[Claim]) -> list[FlowSchema]:
         for claim in wanted
         for subject in claim.subjects
         for identity in claims.clients.smallest(subject)
-        for rival, _ in claims.meeting(claim.box, claims.matching_any_like(identity))
-        if any(claims.clients.joint(subject, other) for other in rival.subjects)
+        for rival, _, _ in claims.contests(subject, claim.box, claims.matching_any_like(identity))
     )

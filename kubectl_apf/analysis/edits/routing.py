@@ -13,7 +13,7 @@ from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.autoupdate import AutoUpdate, autoupdate_state
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.decoding import SUBJECT_MEMBERS
-from kubectl_apf.flowcontrol.identity import SERVICE_ACCOUNT_PREFIX
+from kubectl_apf.flowcontrol.identity import SERVICE_ACCOUNT_PREFIX, split_service_account
 from kubectl_apf.flowcontrol.objects import (
     FIRST_PRECEDENCE,
     FLOW_SCHEMA,
@@ -26,13 +26,14 @@ from kubectl_apf.flowcontrol.objects import (
     Rule,
     Subject,
 )
+from kubectl_apf.flowcontrol.requests import DUMPS
 from kubectl_apf.flowcontrol.seats import reachable_seats, seat_limits
 from kubectl_apf.flowcontrol.versions import FIRST_WITH_BORROWING
 
 ANY = ("*",)
 EVERY_RESOURCE = ResourceRule(ANY, ANY, ANY, ANY, cluster_scope=True)
 EVERY_URL = NonResourceRule(ANY, ANY)
-INSPECTION = NonResourceRule(("get",), ("/metrics", "/debug/api_priority_and_fairness/*"))
+INSPECTION = NonResourceRule(("get",), ("/metrics", f"{DUMPS}/*"))
 LEASES = ResourceRule(("get", "create", "update"), ("coordination.k8s.io",), ("leases",), ANY)
 
 
@@ -47,6 +48,13 @@ class Route(NamedTuple):
 
 def every_request(*subjects: Subject) -> Rule:
     return Rule(subjects, (EVERY_RESOURCE,), (EVERY_URL,))
+
+
+def subject_for(user: str) -> tuple[Subject, tuple[str, ...]]:
+    """A user as a subject, and the flags of `isolate` that name it."""
+    if account := split_service_account(user):
+        return Subject("ServiceAccount", account[1], account[0]), ("--serviceaccount", ":".join(account))
+    return Subject("User", user), (f"--username={user}",)
 
 
 def name_for(subject: Subject) -> str:

@@ -7,12 +7,12 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from kubectl_apf.analysis.lint.registry import Context, Facts, Problem, Severity, rule
-from kubectl_apf.analysis.sets.clients import NODES
 from kubectl_apf.analysis.sets.space import URL_VERBS, resource_occurs, url_occurs
 from kubectl_apf.flowcontrol.identity import (
     ANONYMOUS,
     AUTHENTICATED,
     MASTERS,
+    NODES,
     SERVICE_ACCOUNT_PREFIX,
     SERVICE_ACCOUNTS,
     UNAUTHENTICATED,

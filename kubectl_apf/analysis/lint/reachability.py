@@ -166,11 +166,10 @@ def _tie(claims: Claims, schema: FlowSchema, rivals: int) -> tuple[FlowSchema, E
 def _contested(
     claims: Claims, claim: Claim, subject: Subject, rivals: int
 ) -> Iterator[tuple[FlowSchema, Example]]:
-    for rival, shared in claims.meeting(claim.box, rivals):
+    for rival, shared, identity in claims.contests(subject, claim.box, rivals):
         winner = min(claim.schema, rival.schema, key=lambda each: each.rank)
-        for identity in (joint for other in rival.subjects for joint in claims.clients.joint(subject, other)):
-            if example := example_in(claims.received(winner.name, identity, shared), identity, claims.space):
-                yield rival.schema, example
+        if example := example_in(claims.received(winner.name, identity, shared), identity, claims.space):
+            yield rival.schema, example
 
 
 def _tie_problem(claims: Claims, schema: FlowSchema, rival: FlowSchema, example: Example) -> Problem:

@@ -7,11 +7,10 @@ from typing import NamedTuple, Self
 
 from kubectl_apf.analysis.edits.levels import LevelSettings, set_level, set_shares
 from kubectl_apf.analysis.edits.plan import Change, Plan
-from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for
+from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for, subject_for
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import split_service_account
-from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, PriorityLevel, Ref, Subject
+from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, PriorityLevel, Ref
 from kubectl_apf.flowcontrol.seats import seat_limits, shares_for_seats, total_shares
 
 # A level that is idle in the log may not be tomorrow, so none is left with less than this part of its due.
@@ -99,13 +98,11 @@ class Proposal:
         return self._shared(self._shares_for(self.after, level, seats))
 
     def with_isolated(self, user: str, seats: int, *, cap: bool) -> Self:
-        account = split_service_account(user)
-        subject = Subject("ServiceAccount", account[1], account[0]) if account else Subject("User", user)
+        subject, who = subject_for(user)
         name = name_for(subject)
         shares = self._shares_for(self.after.changed([PriorityLevel(name=name, shares=0)]), name, seats)
         own = shares.pop(name)
         ready = self._shared(shares)
-        who = ("--serviceaccount", ":".join(account)) if account else (f"--username={user}",)
         words = ("isolate", *who, "--shares", str(own), *["--cap"] * cap)
         return ready._then(isolate(ready.after, name, every_request(subject), own, cap=cap), *words)
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubectl_apf.analysis.sets.clients import NODE_PREFIX, Clients, is_free_group
+from kubectl_apf.analysis.sets.clients import Clients, is_free_group
 from kubectl_apf.analysis.sets.space import Box, RequestSpace, contains, intersect, positions, subtract
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import ANONYMOUS, Identity, split_service_account
+from kubectl_apf.flowcontrol.identity import ANONYMOUS, NODE_PREFIX, Identity, split_service_account
 from kubectl_apf.flowcontrol.matching import subjects_of
 from kubectl_apf.flowcontrol.objects import FieldPath, FlowSchema, NonResourceRule, ResourceRule, Subject
 
@@ -128,6 +128,13 @@ class Claims:
         for claim in self.select(self.near(box, selection)):
             if (shared := intersect(box, claim.box)) and self.space.occurs(shared):
                 yield claim, shared
+
+    def contests(self, subject: Subject, box: Box, selection: int) -> Iterator[tuple[Claim, Box, Identity]]:
+        """The claims that meet the box for a client of this subject, each with what they share and that client."""
+        for rival, shared in self.meeting(box, selection):
+            for other in rival.subjects:
+                for identity in self.clients.joint(subject, other):
+                    yield rival, shared, identity
 
     def remainder(self, box: Box, selection: int) -> Iterator[Box]:
         """What the selected claims leave of a box. Lazy, since one piece often answers the question."""

@@ -11,6 +11,8 @@ from kubectl_apf.analysis.sets.space import unused
 from kubectl_apf.flowcontrol.identity import (
     ANONYMOUS,
     AUTHENTICATED,
+    NODE_PREFIX,
+    NODES,
     SERVICE_ACCOUNTS,
     UNAUTHENTICATED,
     Identity,
@@ -21,8 +23,6 @@ from kubectl_apf.flowcontrol.identity import (
 from kubectl_apf.flowcontrol.matching import subjects_of
 from kubectl_apf.flowcontrol.names import is_dns_label
 from kubectl_apf.flowcontrol.objects import FlowSchema, Subject
-
-NODE_PREFIX, NODES = "system:node:", "system:nodes"
 
 
 def account_namespace(group: str) -> str | None:

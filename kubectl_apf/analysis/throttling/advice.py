@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from kubectl_apf.analysis.edits.levels import LevelSettings, set_level, set_shares
 from kubectl_apf.analysis.edits.plan import Plan
 from kubectl_apf.analysis.edits.preview import preview
-from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for
+from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for, subject_for
 from kubectl_apf.analysis.throttling.causes import Cause, Pressure
 from kubectl_apf.analysis.throttling.clients import ClientUsage
 from kubectl_apf.analysis.throttling.shares import raised_shares, seats_wanted
 from kubectl_apf.analysis.wording import counted
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import split_service_account
-from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, EXEMPT, PriorityLevel, Subject
+from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, EXEMPT, PriorityLevel
 
 # The controller manager runs each of its controllers as an account in kube-system.
 _CONTROL_PLANE = re.compile(
@@ -176,9 +175,8 @@ class Adviser:
             return
         if "*" in user:  # As a subject, it would mean every user.
             return
-        account, level = split_service_account(user), self._level(pressure)
-        subject = Subject("ServiceAccount", account[1], account[0]) if account else Subject("User", user)
-        flags = ["--serviceaccount", ":".join(account)] if account else [f"--username={user}"]
+        subject, flags = subject_for(user)
+        level = self._level(pressure)
         shares = max(min(level.shares // 2, 10), 1) if level else 5
         yield self._write(
             "Give it a level of its own, so that only its own requests wait.",
