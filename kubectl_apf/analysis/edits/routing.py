@@ -35,6 +35,12 @@ EVERY_RESOURCE = ResourceRule(ANY, ANY, ANY, ANY, cluster_scope=True)
 EVERY_URL = NonResourceRule(ANY, ANY)
 INSPECTION = NonResourceRule(("get",), ("/metrics", f"{DUMPS}/*"))
 LEASES = ResourceRule(("get", "create", "update"), ("coordination.k8s.io",), ("leases",), ANY)
+# The controller manager runs each of its controllers as an account in kube-system.
+_CONTROL_PLANE = re.compile(
+    "system:(kube-.*|node:.*|apiserver|serviceaccount:kube-system:(.*-controller|.*-garbage-collector"
+    "|.*token-cleaner|bootstrap-signer|horizontal-pod-autoscaler|persistent-volume-binder|root-ca-cert-publisher"
+    "|cloud-controller-manager|coredns|kube-dns|kube-proxy))"
+)
 
 
 class Route(NamedTuple):
@@ -50,8 +56,15 @@ def every_request(*subjects: Subject) -> Rule:
     return Rule(subjects, (EVERY_RESOURCE,), (EVERY_URL,))
 
 
+def may_fence(user: str) -> bool:
+    """Whether to advise capping a client. For a node or a controller, that turns throttling into an outage."""
+    return "*" not in user and not _CONTROL_PLANE.fullmatch(user)
+
+
 def subject_for(user: str) -> tuple[Subject, tuple[str, ...]]:
     """A user as a subject, and the flags of `isolate` that name it."""
+    if "*" in user:
+        raise ApfError(f'"{user}" cannot be a subject, where "*" means every user')
     if account := split_service_account(user):
         return Subject("ServiceAccount", account[1], account[0]), ("--serviceaccount", ":".join(account))
     return Subject("User", user), (f"--username={user}",)

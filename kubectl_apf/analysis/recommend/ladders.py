@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from kubectl_apf.analysis.edits.levels import DEFAULT_QUEUING
+from kubectl_apf.analysis.edits.routing import may_fence
 from kubectl_apf.analysis.recommend.load import Load
 from kubectl_apf.analysis.recommend.proposals import Proposal
 from kubectl_apf.analysis.simulation.model import Model, kinds_by
@@ -73,7 +74,7 @@ class Ladders:
         # A level of its own must not be a way out of a fence.
         capped = self._level.borrowing_limit_percent is not None
         yield Ladder(seats, lambda each: base.with_isolated(helped.user, each, cap=capped))
-        if all(kinds[kind].identity.user != heaviest for kind in self._protected):
+        if may_fence(heaviest) and all(kinds[kind].identity.user != heaviest for kind in self._protected):
             # It keeps as many seats as it could count on before, and stops crowding the others.
             fenced = [max(self._limits[self._name].nominal, 1)]
             yield Ladder(fenced, lambda each: base.with_isolated(heaviest, each, cap=True))

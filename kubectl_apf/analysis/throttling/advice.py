@@ -1,6 +1,5 @@
 """What to do about a cause: the client's behaviour first, then isolation, then shares."""
 
-import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from kubectl_apf.analysis.edits.levels import LevelSettings, set_level, set_shares
 from kubectl_apf.analysis.edits.plan import Plan
 from kubectl_apf.analysis.edits.preview import preview
-from kubectl_apf.analysis.edits.routing import every_request, isolate, name_for, subject_for
+from kubectl_apf.analysis.edits.routing import every_request, isolate, may_fence, name_for, subject_for
 from kubectl_apf.analysis.throttling.causes import Cause, Pressure
 from kubectl_apf.analysis.throttling.clients import ClientUsage
 from kubectl_apf.analysis.throttling.shares import raised_shares, seats_wanted
@@ -17,12 +16,6 @@ from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS, EXEMPT, PriorityLevel
 
-# The controller manager runs each of its controllers as an account in kube-system.
-_CONTROL_PLANE = re.compile(
-    "system:(kube-.*|node:.*|apiserver|serviceaccount:kube-system:(.*-controller|.*-garbage-collector"
-    "|.*token-cleaner|bootstrap-signer|horizontal-pod-autoscaler|persistent-volume-binder|root-ca-cert-publisher"
-    "|cloud-controller-manager|coredns|kube-dns|kube-proxy))"
-)
 _LIST_STORM = "Watch through an informer instead of polling, page with limit=, and narrow with selectors."
 _BACKOFF = "honour Retry-After and back off with jitter"
 
@@ -170,10 +163,7 @@ class Adviser:
         return len(subjects) == 1 and all(each.kind != "Group" and each.name != "*" for each in subjects)
 
     def _isolate(self, pressure: Pressure, user: str) -> Iterator[Advice]:
-        # Fencing in a node or a controller would turn throttling into an outage.
-        if pressure.usage.name in CRITICAL_LEVELS or _CONTROL_PLANE.fullmatch(user):
-            return
-        if "*" in user:  # As a subject, it would mean every user.
+        if pressure.usage.name in CRITICAL_LEVELS or not may_fence(user):
             return
         subject, flags = subject_for(user)
         level = self._level(pressure)

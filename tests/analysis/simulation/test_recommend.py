@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from benchmarks.accuracy import arguments
+from kubectl_apf.analysis.edits.routing import subject_for
+from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.objects import CRITICAL_LEVELS
 from tests.analysis.simulation.bench import BATCH, EXPORTER, INDEXER, fixed, percent, row
 from tests.harness.objects import level, rule, schema, user
@@ -255,3 +257,23 @@ def test_a_modest_client_is_not_blamed_for_a_flood_in_another_level(bench):
         "batch": EXPORTER,
         "people": EXPORTER,
     }
+
+
+@pytest.mark.parametrize(
+    ("flood", "fenced"),
+    [("eve", True), ("system:kube-scheduler", False), ("system:serviceaccount:kube-system:coredns", False)],
+)
+def test_the_control_plane_is_never_fenced_in(bench, no_borrowing, flood, fenced):
+    people = schema("people", "batch", 60, rule([user("ann"), user("bob")]))
+    bench = bench(fixed(35, (1, 1, 10)), schema("flood", "batch", 50, rule(user(flood))), people)
+    calls = bench.serve([Client(flood, 150, hold=0.5), Client("ann", 2), Client("bob", 2)])
+    commands = bench.recommend(calls, "--for", "people")["commands"]
+    assert any(flood.rpartition(":")[2] in command for command in commands) == fenced
+
+
+def test_a_user_named_like_the_wildcard_is_not_isolated(bench, no_borrowing):
+    bench = bench(fixed(35, (1, 1, 10)), schema("people", "batch", 60, rule(user("*"))))
+    calls = bench.serve([Client("*", 20), Client("ann", 2)])
+    with pytest.raises(ApfError, match="every user"):
+        subject_for("*")
+    assert not any("isolate" in command for command in bench.recommend(calls, "--username=*")["commands"])
