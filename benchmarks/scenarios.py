@@ -153,6 +153,19 @@ SCENARIOS = {
             reader("status", _MANY_CONFIGMAPS, rate=4),
         ),
     ),
+    "storm-capped": incident(
+        "a CPU-bound storm of ConfigMap LISTs in a Queue level that borrows is capped",
+        [level("sync", 30, (32, 4, 12)), team("sync")],
+        [fixed("sync", 12, (32, 4, 12))],
+        seconds=15,
+        seats=80,
+        cpu_bound=True,
+        stores=(_MANY_CONFIGMAPS,),
+        clients=(
+            lister("mirror", _MANY_CONFIGMAPS, "timeout=20s", workers=100, pause=1),
+            reader("status", _MANY_CONFIGMAPS, rate=4),
+        ),
+    ),
     "wide-reject": incident(
         "LISTs of 43 objects of 99 kB in a Reject level, shares 59 to 120",
         [fixed("reporting", 59, None), team("reporting")],
@@ -220,6 +233,13 @@ SCENARIOS = {
         [fixed("batch", 30, (16, 4, 10)), _EXPORTER],
         [level("batch", 30, (16, 4, 10), borrowingLimitPercent=None)],
         seconds=60,
+    ),
+    "webhook-slows": Scenario(
+        "a webhook turns slow under steady traffic, shares 25 to 60",
+        [varied(EXPORTER, rate=16, hold=0.05, stop=30), varied(EXPORTER, rate=16, hold=0.5, start=30)],
+        [fixed("batch", 25, (16, 2, 8)), _EXPORTER],
+        [fixed("batch", 60, (16, 2, 8))],
+        seconds=50,
     ),
     "reject": Scenario(
         "a Reject level, shares 20 to 50",
@@ -318,21 +338,10 @@ SCENARIOS = {
 _BACKUPS = Store("backup", "configmaps", 28, 90_000)
 _BILLING = Store("billing", "configmaps", 1, _UNBUFFERED)
 _ADDONS = Store("kube-system", "configmaps", 1, _UNBUFFERED)
+_VAULT = Store("vault", "secrets", 3000, 1000)
+_CATALOG = Store("catalog", "configmaps", 2000, 1500)
 
 _HELD_OUT = {
-    "storm-capped": incident(
-        "a CPU-bound storm of ConfigMap LISTs in a Queue level that borrows is capped",
-        [level("sync", 30, (32, 4, 12)), team("sync")],
-        [fixed("sync", 12, (32, 4, 12))],
-        seconds=15,
-        seats=80,
-        cpu_bound=True,
-        stores=(_MANY_CONFIGMAPS,),
-        clients=(
-            lister("mirror", _MANY_CONFIGMAPS, "timeout=20s", workers=100, pause=1),
-            reader("status", _MANY_CONFIGMAPS, rate=4),
-        ),
-    ),
     "wide-gets-queues": incident(
         "a Reject level with wide LISTs and light GETs gets queues",
         [fixed("backup", 45, None), team("backup")],
@@ -376,6 +385,61 @@ _HELD_OUT = {
             reader("importer", _BILLING, "20s", workers=55, hold=0.9, pause=0.3),
             reader("invoicer", _BILLING, "6s", rate=3, hold=0.5),
         ),
+    ),
+    "heavy-storm-isolated": incident(
+        "350 workers list 3,000 secrets in workload-low, and get a capped level",
+        [],
+        [fixed("rotator", 25, (32, 6, 15)), own_schema("vault", "rotator")],
+        seconds=25,
+        seats=60,
+        cpu_bound=True,
+        stores=(_VAULT,),
+        clients=(
+            lister("rotator", _VAULT, "timeout=30s", workers=350, pause=1.5),
+            reader("injector", _VAULT, rate=3),
+        ),
+    ),
+    "open-storm-fewer-shares": incident(
+        "CPU-bound LISTs come faster than they are served, whatever the answers, shares 120 to 20",
+        [fixed("catalog", 120, (16, 4, 8)), team("catalog")],
+        [fixed("catalog", 20, (16, 4, 8))],
+        seconds=20,
+        seats=100,
+        cpu_bound=True,
+        stores=(_CATALOG,),
+        clients=(lister("search", _CATALOG, "timeout=16s", rate=45), reader("web", _CATALOG, rate=5)),
+    ),
+    "storm-to-reject": incident(
+        "a CPU-bound storm loses its queues",
+        [fixed("catalog", 60, (16, 4, 20)), team("catalog")],
+        [fixed("catalog", 60, None)],
+        seconds=20,
+        seats=100,
+        cpu_bound=True,
+        stores=(_CATALOG,),
+        clients=(
+            lister("search", _CATALOG, "timeout=40s", workers=30, pause=0.4),
+            reader("web", _CATALOG, rate=5),
+        ),
+    ),
+    "rollout-squeezed": incident(
+        "a real controller that had no 429s loses most of its shares and its queue",
+        [fixed("replicaset-controller", 150, (16, 4, 30)), _REPLICA_SETS],
+        [fixed("replicaset-controller", 15, (4, 1, 3))],
+        seconds=25,
+        seats=60,
+        rollouts=Rollouts(6, 30, webhook_seconds=0.5),
+    ),
+    "wide-exits": incident(
+        "workers that read wide LISTs slowly exit with requests queued, shares 25 to 80",
+        [fixed("backup", 25, (16, 3, 10)), team("backup")],
+        [fixed("backup", 80, (16, 3, 10))],
+        seconds=25,
+        seats=300,
+        stores=(_BACKUPS,),
+        clients=(reader("monitor", _BACKUPS, rate=3),),
+        quitters=(lister("snapshotter", _BACKUPS, _DUE, workers=40, hold=1, pause=0.5),),
+        quit_after=17,
     ),
 }
 SCENARIOS |= {name: scenario._replace(held_out=True) for name, scenario in _HELD_OUT.items()}

@@ -11,7 +11,7 @@ from kubectl_apf.simulate.columns import positions_by
 from kubectl_apf.simulate.figures import Counts, Figures, Group, Range, counts, figures
 from kubectl_apf.simulate.infer.inference import Doubt
 from kubectl_apf.simulate.replay.run import Scenario
-from kubectl_apf.simulate.simulator import Simulator
+from kubectl_apf.simulate.simulator import Simulator, Trials
 from kubectl_apf.simulate.support import find_gaps
 from kubectl_apf.text import Text
 from kubectl_apf.traffic.records import timestamp
@@ -108,17 +108,21 @@ class _Comparison:
     def __init__(self, simulator: Simulator, scenario: Scenario) -> None:
         self._simulator, self._new = simulator, scenario.routing
         self.changed = scenario != simulator.unchanged
+        # Asked for together, these keep every core busy.
+        simulator.run(
+            [(simulator.unchanged, trial) for trial in simulator.as_logged]
+            + [(scenario, trial) for trial in simulator.chance.all if self.changed]
+        )
         gaps = find_gaps(simulator, scenario)
         moves = sorted(set(zip(simulator.old.level, self._new.level, strict=True)))
         self._gaps = {new: gaps[old] for old, new in moves if old in gaps}
-        self.trials = simulator.trials(self._new, self._gaps.keys() | gaps.keys())
+        self.trials = Trials(simulator.as_logged, ())
+        if self.changed:
+            self.trials = simulator.trials(scenario, self._gaps.keys() | gaps.keys())
         self._fit = simulator.replays(simulator.unchanged, simulator.as_logged)
         # The effect is judged on the very trials of the prediction, so that chance cancels out.
-        self._before = (
-            simulator.replays(simulator.unchanged, self.trials.central) if self.changed else self._fit
-        )
-        after = simulator.replays(scenario, self.trials.all) if self.changed else self._fit
-        self._central, self._doubtful = after[: len(self.trials.central)], after[len(self.trials.central) :]
+        self._before = simulator.replays(simulator.unchanged, self.trials.central)
+        self._central, self._doubtful = (simulator.replays(scenario, trials) for trials in self.trials)
 
     def rows(self, before: Sequence[str], after: Sequence[str]) -> tuple[Row, ...]:
         rows = [
@@ -162,7 +166,7 @@ class _Comparison:
 
     def _alternatives(self, kinds: Group) -> tuple[Alternative, ...]:
         usual, found = figures(self._central, (), kinds).rejected_percent, []
-        for trial, tally in zip(self.trials.doubtful, self._doubtful, strict=False):
+        for trial, tally in zip(self.trials.doubtful, self._doubtful, strict=True):
             doubt, percent = (
                 self._simulator.inference.workloads[trial.workload].doubt,
                 counts(tally, kinds).rejected_percent,

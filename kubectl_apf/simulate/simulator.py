@@ -16,7 +16,8 @@ from kubectl_apf.simulate.routing import Routing, reroute
 from kubectl_apf.simulate.trace import MOST_REQUESTS, too_many
 from kubectl_apf.simulate.workers import Job, Workers
 
-# Chance evens out in a long overload, so it gets fewer replays. They come in threes: short, usual and long.
+# Chance evens out in a long overload, so it gets fewer replays. They come in threes: usual, short and long.
+# Where not even three fit the budget, the usual one alone gives the mean and the fit.
 _REPLAY_BUDGET, _FEWEST_REPLAYS, _MOST_REPLAYS = 150_000, 3, 18
 # Two real runs of one load differ as much as if durations were this far apart.
 _DRIFT = 0.03
@@ -45,7 +46,7 @@ class Simulator:
         self.inference, self.trace, self.old = inference, inference.trace, inference.old
         self.unchanged = Scenario(inference.old)
         self._advance, self._workers = advance, Workers(inference)
-        self._fits: dict[Trial, Tally] = {}
+        self._done: dict[Job, Tally] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -61,18 +62,15 @@ class Simulator:
         return Scenario(reroute(self.trace.kinds, self.old, configuration), scale)
 
     def run(self, jobs: Sequence[Job]) -> list[Tally]:
-        tallies = []
-        for tally in self._workers.replay(jobs):
-            tallies.append(tally)
+        """Those that are asked for together run side by side. None runs twice."""
+        new = [job for job in dict.fromkeys(jobs) if job not in self._done]
+        for job, tally in zip(new, self._workers.replay(new), strict=True):
+            self._done[job] = tally
             self._advance()
-        return tallies
+        return [self._done[job] for job in jobs]
 
     def replays(self, scenario: Scenario, trials: Sequence[Trial]) -> list[Tally]:
-        if scenario != self.unchanged:
-            return self.run([(scenario, trial) for trial in trials])
-        new = [trial for trial in dict.fromkeys(trials) if trial not in self._fits]
-        self._fits.update(zip(new, self.run([(scenario, trial) for trial in new]), strict=True))
-        return [self._fits[trial] for trial in trials]
+        return self.run([(scenario, trial) for trial in trials])
 
     @cached_property
     def observed(self) -> Tally:
@@ -81,35 +79,47 @@ class Simulator:
         return Tally(trace.sum_by_kind(~trace.rejected), trace.sum_by_kind(trace.rejected), waited)
 
     @cached_property
-    def central(self) -> list[Trial]:
-        """For predictions. The next overload may meet the adjustments of limits at any moment."""
+    def chance(self) -> Trials:
+        """What no log can fix. The next overload may meet the adjustments of limits at any moment."""
         reading = self.inference.likeliest.reading
-        contended = max(1, sum(map(len, reading.contended.values())))
-        count = max(_FEWEST_REPLAYS, min(_MOST_REPLAYS, _REPLAY_BUDGET // contended // 3 * 3))
+        affordable = _REPLAY_BUDGET // max(reading.contended_count, 1) // 3 * 3
+        count = max(_FEWEST_REPLAYS, min(_MOST_REPLAYS, affordable))
         trials = []
         for seed in range(count):
-            shift, lean = PERIOD * (seed + 0.5) / count, seed % 3 - 1
+            shift, lean = PERIOD * (seed + 0.5) / count, (0, -1, 1)[seed % 3]
             phases = tuple((phase + shift) % PERIOD for phase in reading.assumptions.phases)
             trials.append(Trial(0, seed, phases, 1 + lean * _DRIFT, lean))
-        return trials
+        return Trials(trials, []) if affordable else Trials(trials[:1], trials[1:])
+
+    @property
+    def central(self) -> Sequence[Trial]:
+        """The usual one is the first."""
+        return self.chance.central
 
     @cached_property
-    def as_logged(self) -> list[Trial]:
+    def as_logged(self) -> Sequence[Trial]:
         """For the fit: with the adjustments at the moments that the log shows, if it does."""
         reading = self.inference.likeliest.reading
         if not reading.timed:
             return self.central
         return [trial._replace(phases=reading.assumptions.phases) for trial in self.central]
 
-    def trials(self, new: Routing, unsupported: Iterable[str] = ()) -> Trials:
-        usual = self.central[1]
-        doubtful = [usual._replace(workload=number) for number in range(1, len(self.inference.workloads))]
-        if self.splits(new):
+    def trials(self, scenario: Scenario, unsupported: Iterable[str] = ()) -> Trials:
+        usual, workloads = self.central[0], self.inference.workloads
+        doubtful = list(self.chance.doubtful)
+        for number, workload in enumerate(workloads[1:], 1):
+            if workload.doubt != "clients-retry" or self._rejects_the_untried(scenario):
+                doubtful.append(usual._replace(workload=number))
+        if self.splits(scenario.routing):
             blur = _BLUR if self.inference.traded else _UNTRADED_BLUR
             doubtful += [usual._replace(stretch=1 + blur), usual._replace(stretch=1 - blur)]
         if greedy := frozenset(unsupported):
             doubtful.append(usual._replace(greedy=greedy))
         return Trials(self.central, doubtful)
+
+    def _rejects_the_untried(self, scenario: Scenario) -> bool:
+        untried = [kind.user in self.inference.untried for kind in self.trace.kinds]
+        return any(tally.rejected[untried].any() for tally in self.replays(scenario, self.chance.all))
 
     def splits(self, new: Routing) -> list[str]:
         """The old levels in which jobs waited together, for times that were not logged, and are now parted."""

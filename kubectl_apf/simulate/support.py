@@ -16,6 +16,8 @@ _FEW_REQUESTS = 3
 _UNEXPLAINED_SHARE = 0.2
 # A smaller part of a level's requests cannot move its figures by more than a few points.
 _NOTABLE_SHARE = 0.05
+# A busy server stamps its times late, so this part of a level's requests may seem to have had no room.
+_UNSEATED_SHARE = 0.1
 
 
 class Gap(NamedTuple):
@@ -66,7 +68,7 @@ def _contradiction(simulator: Simulator, level: str) -> Gap | None:
     served, unseated = sum(one.departures for one in seen), sum(one.unseated for one in seen)
     if unexplained > max(_FEW_REQUESTS, _UNEXPLAINED_SHARE * throttled):
         return Gap(level, "had-room", unexplained)
-    if unseated > max(_FEW_REQUESTS, _NOTABLE_SHARE * served):
+    if unseated > max(_FEW_REQUESTS, _UNSEATED_SHARE * (served + throttled)):
         return Gap(level, "had-no-room", unseated)
     return None
 

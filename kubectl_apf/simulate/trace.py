@@ -106,6 +106,11 @@ class Trace:
         return self.arrived + np.maximum(self.latency, 0)
 
     @cached_property
+    def counts(self) -> Floats:
+        """How many requests each kind has."""
+        return np.bincount(self.kind, minlength=len(self.kinds)).astype(float)
+
+    @cached_property
     def users(self) -> tuple[Ints, list[str]]:
         """The number of each kind's user, and the users."""
         return numbered(kind.user for kind in self.kinds)

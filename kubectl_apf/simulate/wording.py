@@ -17,6 +17,7 @@ CONDITIONS: dict[Doubt, str] = {
     "cpu-bound": "the server's CPU is the limit, so that requests slow each other down",
     "not-cpu-bound": "requests slow each other down less than it seems",
     "orphans": "the change also prevents the retries that the log opens with (start it before the 429s)",
+    "clients-retry": "clients retry after a 429 as client-go does, which the log does not show",
     "work-runs-out": "the workers have no more to do than the log shows",
 }
 _GAPS = {
@@ -83,5 +84,5 @@ def notes(inference: Inference, splits: Sequence[str]) -> Iterator[Text]:
             "One log for each server gives a surer answer."
         )
     unknown = [number for number, kind in enumerate(trace.kinds) if not kind.groups_known]
-    if without_groups := int(trace.sum_by_kind(trace.kind >= 0)[unknown].sum()):
+    if without_groups := int(trace.counts[unknown].sum()):
         yield f"{without_groups:,} requests were logged without groups, so their schemas are a guess."

@@ -1,9 +1,9 @@
 """Replays on every core. Each is seeded by its trial, so the number of cores cannot change an answer."""
 
+import gc
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,8 +21,8 @@ Job = tuple[Scenario, Trial]
 
 # Each worker holds a copy of the log, so a long log gets fewer.
 _MOST_WORKERS, _MOST_COPIED_REQUESTS = 8, 20_000_000
-# Workers take about a second to start. They are worth it once this much work is done or in sight.
-_WORTH_SHARING_SECONDS = 3.0
+# Workers take half a second to start. They are worth it once this many requests are replayed or in sight.
+_WORTH_SHARING_REQUESTS = 250_000
 
 _inference: Inference
 """A worker's copy."""
@@ -34,19 +34,13 @@ class Workers:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._count = min(cores, _MOST_WORKERS, _MOST_COPIED_REQUESTS // len(inference.trace))
         self._pool: ProcessPoolExecutor | None = None
-        self._spent = self._last = 0.0
+        self._asked = 0
 
     def replay(self, jobs: Sequence[Job]) -> Iterator[Tally]:
-        for done, job in enumerate(jobs):
-            left = len(jobs) - done
-            if min(self._count, left) > 1 and self._spent + self._last * left > _WORTH_SHARING_SECONDS:
-                yield from self._share(jobs[done:])
-                return
-            began = time.thread_time()
-            tally = replay(self._inference, *job)
-            self._last = time.thread_time() - began
-            self._spent += self._last
-            yield tally
+        self._asked += len(jobs) * self._inference.likeliest.reading.contended_count
+        if min(self._count, len(jobs)) > 1 and self._asked > _WORTH_SHARING_REQUESTS:
+            return self._share(jobs)
+        return (_replay_and_tidy(self._inference, *job) for job in jobs)
 
     def close(self) -> None:
         if self._pool:
@@ -119,6 +113,7 @@ def _start_worker(inference: Inference) -> None:
 
     global _inference
     _inference = inference
+    gc.disable()
 
     def follow_parent() -> None:
         if parent := parent_process():
@@ -130,4 +125,11 @@ def _start_worker(inference: Inference) -> None:
 
 
 def _replay_in_worker(scenario: Scenario, trial: Trial) -> Tally:
-    return replay(_inference, scenario, trial)
+    return _replay_and_tidy(_inference, scenario, trial)
+
+
+def _replay_and_tidy(inference: Inference, scenario: Scenario, trial: Trial) -> Tally:
+    """The collector is off for speed, and a replay leaves cycles that hold its columns."""
+    tally = replay(inference, scenario, trial)
+    gc.collect(0)
+    return tally

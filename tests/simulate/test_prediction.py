@@ -90,6 +90,25 @@ def test_clients_that_react_get_a_range_that_holds_the_truth(bench, client, seco
     assert percent(found)["low"] - 3 <= rejected_percent(after) <= percent(found)["high"] + 3
 
 
+def test_a_webhook_that_turns_slow_is_not_taken_for_a_server_at_its_limit(bench):
+    bench = bench()
+    steady = Client(EXPORTER, 40, hold=0.02, varied=False)
+    clients = [steady._replace(stop=30), steady._replace(hold=0.2, start=30)]
+    found = bench.simulate(bench.serve(clients, seconds=60), MORE)
+    assert found["notes"] == []
+    after = rejected_percent(bench.serve(clients, MORE, seconds=60))
+    assert percent(found)["mean"] == pytest.approx(after, abs=3)
+
+
+def test_a_client_that_had_no_429_may_turn_out_to_retry(bench):
+    bench, client = bench(), Client(EXPORTER, 10, retries=10)
+    found = bench.simulate(bench.serve([client]), fixed(10))
+    (alternative,) = row(found)["alternatives"]
+    after = [call for call in bench.serve([client], fixed(10)) if call.arrived < 40]
+    assert alternative["condition"] == "clients-retry"
+    assert alternative["rejectedPercent"] == pytest.approx(rejected_percent(after), abs=5)
+
+
 def test_a_client_that_exits_is_not_taken_for_a_wrong_configuration(bench):
     bench = bench(fixed(35, (16, 4, 50)))
     calls = bench.serve([Client(EXPORTER, workers=100)], seconds=15)

@@ -65,7 +65,7 @@ def test_a_change_that_a_guard_would_refuse_is_called_so(apf):
 def test_workers_give_the_same_answer_and_are_gone_afterwards(apf, monkeypatch):
     words = ["simulate", *arguments(RECORDINGS / "retries"), "--set-shares", "batch=40", "-o", "json"]
     alone = apf(*words).json()
-    monkeypatch.setattr("kubectl_apf.simulate.workers._WORTH_SHARING_SECONDS", -1)
+    monkeypatch.setattr("kubectl_apf.simulate.workers._WORTH_SHARING_REQUESTS", -1)
     assert apf(*words).json() == alone and not multiprocessing.active_children()
 
 
@@ -81,7 +81,7 @@ def interrupted(self, jobs):
         os.killpg(0, signal.SIGINT)
         yield tally
 
-workers._WORTH_SHARING_SECONDS, workers.Workers._share = -1, interrupted
+workers._WORTH_SHARING_REQUESTS, workers.Workers._share = -1, interrupted
 main()
 """
 

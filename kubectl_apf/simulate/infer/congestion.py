@@ -30,6 +30,12 @@ _LEAST_SHARE = 0.2
 _QUICK_SECONDS = 0.01
 # Work varies with garbage collection and with its neighbours. A duration that varies less is a fixed wait.
 _STEADY = 0.05
+# Only requests that ran with fewer than this at once show how long one takes by itself.
+_NEARLY_ALONE = 2.2
+# A request in little company has this many times less of it than usual.
+_LONELY = 3
+# Calm and slow times are compared in stretches of this many seconds. Calm ones are over twice as quick.
+_STRETCH_SECONDS, _QUICKER = 5, 2
 
 
 class Congestion(NamedTuple):
@@ -68,10 +74,31 @@ def find_congestion(trace: Trace, routing: Routing, reading: InferredRequests) -
             concurrency = _concurrency(reading.started[rows], trace.ended[rows], reading.server[rows])
             mean, deviation = durations[rows].mean(), durations[rows].std()
             suspect = verb == "list" and mean > _QUICK_SECONDS and deviation > _STEADY * mean
-            if knees := _knees(concurrency, durations[rows], trace.job[trace.kind[rows]], suspect):
+            if _slowed_from_outside(trace, reading, kinds):
+                knees = (inf, 1.0, inf) if suspect else None
+            else:
+                knees = _knees(concurrency, durations[rows], trace.job[trace.kind[rows]], suspect)
+            if knees:
                 per_second = knees[0] / (durations[rows] / np.maximum(1, concurrency / knees[0])).mean()
                 found.append(Congestion(tuple(kinds), *knees, rows, concurrency, float(per_second)))
     return found
+
+
+def _slowed_from_outside(trace: Trace, reading: InferredRequests, kinds: list[int]) -> bool:
+    """Whether the server also got through as many of these with ease.
+
+    Then their number is not what slowed them. A webhook or etcd did, and more ran at once only as a result.
+    """
+    rows = np.flatnonzero(np.isin(trace.kind, kinds) & (trace.latency != UNKNOWN))
+    stretch = np.unique(trace.ended[rows] // _STRETCH_SECONDS, return_inverse=True)[1]
+    served = ~trace.rejected[rows]
+    counts = np.bincount(stretch, served)
+    busy = np.bincount(stretch, served * (trace.ended[rows] - reading.started[rows]))
+    latency = np.bincount(stretch, trace.latency[rows])
+    busiest = np.flatnonzero(_QUICKER * busy >= busy.max())
+    slow = busiest[np.argsort(counts[busiest])[len(busiest) // 2]]
+    calm = (np.bincount(stretch, ~served) == 0) & (_QUICKER * latency * counts[slow] < busy[slow] * counts)
+    return bool((counts[calm] >= counts[slow]).any())
 
 
 def _concurrency(started: Floats, ended: Floats, server: Ints) -> Floats:
@@ -107,7 +134,22 @@ def _knees(
     misfits = {knee: misfit(knee) for knee in (inf, *(_BAND**step for step in range(steps)))}
     best = min(misfits, key=misfits.__getitem__)
     plausible = [knee for knee in misfits if misfits[knee] <= misfits[best] + _PLAUSIBLE]
-    if plausible == [inf] or not (suspect or misfits[inf] > misfits[best] + _CONVINCING):
+    if suspect and levels.min() > _NEARLY_ALONE:
+        # A storm's first requests compete with its handshakes too, so they can hide a low knee.
+        plausible.append(1.0)
+    convincing = misfits[inf] > misfits[best] + _CONVINCING and _seen_in_calm(concurrency, relative)
+    if plausible == [inf] or not (suspect or convincing):
         return None
     likeliest = inf if inf in plausible else best
     return likeliest, min(plausible), max(plausible)
+
+
+def _seen_in_calm(concurrency: Floats, durations: Floats) -> bool:
+    """Whether more requests ran in little company than the starts of overloads explain.
+
+    Where durations vary widely, the short ones end before a crowd has gathered, and so only seem to gain by it.
+    """
+    crowd = np.average(concurrency, weights=durations)
+    lonely, crowded = concurrency < crowd / _LONELY, concurrency >= crowd
+    starts = np.count_nonzero(np.diff(crowded[lonely | crowded].astype(int)) == 1)
+    return bool(lonely.sum() > max(starts, 1) * crowd)

@@ -15,13 +15,20 @@ from kubectl_apf.simulate.infer.departures import Departures, find_departures
 from kubectl_apf.simulate.infer.durations import Durations, find_durations
 from kubectl_apf.simulate.infer.loops import Loop, find_loops
 from kubectl_apf.simulate.infer.readings import InferredRequests, find_readings
-from kubectl_apf.simulate.infer.retries import Retries, find_orphans, find_retries
+from kubectl_apf.simulate.infer.retries import Retries, find_orphans, find_retries, seldom_rejected
 from kubectl_apf.simulate.infer.trading import can_trade, trade_slots
 from kubectl_apf.simulate.routing import Routing, route
 from kubectl_apf.simulate.trace import Trace
 
 Doubt = Literal[
-    "narrow-lists", "wide-lists", "balance", "cpu-bound", "not-cpu-bound", "work-runs-out", "orphans"
+    "narrow-lists",
+    "wide-lists",
+    "balance",
+    "cpu-bound",
+    "not-cpu-bound",
+    "work-runs-out",
+    "orphans",
+    "clients-retry",
 ]
 
 
@@ -45,6 +52,8 @@ class Inference:
     retries: Retries
     orphans: Sequence[int]
     """Rows that may be retries of what was rejected before the log began."""
+    untried: frozenset[str]
+    """The users of whom the log does not show whether they heed Retry-After."""
     loops: Sequence[Loop]
     congestion: Sequence[Congestion]
     traded: bool
@@ -78,6 +87,10 @@ class Inference:
             last[row] = last[self.retries.repeat_of[row]]
         return last
 
+    def supposed_retriers(self, workload: Workload) -> frozenset[str]:
+        """The users that retry as client-go does in this account, though the log does not show it."""
+        return self.untried if workload.doubt == "clients-retry" else frozenset()
+
     def own_durations(self, workload: Workload, rows: Ints) -> Floats:
         return workload.durations.alone[self.last_attempt[rows]]
 
@@ -102,6 +115,7 @@ def infer(
     best = readings[0]
     retries = find_retries(trace, old, best.server)
     loops = find_loops(trace, retries, best.started)
+    untried = (seldom_rejected(trace) - set(retries.limits)) | {loop.user for loop in loops if loop.may_heed}
     retries = retries.without({loop.user for loop in loops if loop.backoff is not None}, trace)
     congestion = find_congestion(trace, old, best)
 
@@ -118,6 +132,8 @@ def infer(
         workloads.append(replace(likeliest, doubt="work-runs-out"))
     if orphans := find_orphans(trace, old, best.server, retries):
         workloads.append(replace(likeliest, doubt="orphans"))
+    if untried:
+        workloads.append(replace(likeliest, doubt="clients-retry"))
     return Inference(
         trace=trace,
         old=old,
@@ -125,6 +141,7 @@ def infer(
         departures=find_departures(trace, configuration),
         retries=retries,
         orphans=orphans,
+        untried=frozenset(untried),
         loops=loops,
         congestion=congestion,
         traded=traded,

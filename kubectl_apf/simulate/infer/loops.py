@@ -1,7 +1,6 @@
 """Finds clients that send their next request when the last is answered. Given more seats, they send more."""
 
 from collections.abc import Sequence
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +25,8 @@ _LEAST_ECHO, _STANDARD_ERRORS = 0.6, 5
 _STEADY = 0.1
 # Pauses are tried 4% apart. At the true one, the headcount varies less than this part of what it does beside it.
 _PAUSES_TRIED, _DIP = 100, 0.5
+# A batch comes this soon after an answer. Windows after these delays show chance, which must be this much rarer.
+_PROMPT, _CONTROLS, _LEAST_PROMPTED = 0.02, (0.05, 0.07, 0.11, 0.13, 0.17), 0.5
 # "Nearly all", of a client's requests or of the best peak's height.
 _NEARLY_ALL = 0.9
 
@@ -43,6 +44,8 @@ class Loop(NamedTuple):
     pause: float
     backoff: float | None
     """The pause after a 429. None for a client that heeds Retry-After."""
+    may_heed: bool
+    """Whether the log fits as well if it does."""
     shifts: Sequence[Shift]
 
 
@@ -58,39 +61,77 @@ def find_loops(trace: Trace, retries: Retries, started: Floats) -> list[Loop]:
 
 
 def _loop(trace: Trace, user: str, rows: Ints, retries: Retries, started: Floats) -> Loop | None:
-    served, refused, arrivals = rows[~trace.rejected[rows]], rows[trace.rejected[rows]], trace.arrived[rows]
-    if len(served) < _FEWEST_ANSWERS:
+    if np.count_nonzero(~trace.rejected[rows]) < _FEWEST_ANSWERS:
         return None
-    busy_until = np.maximum.accumulate(trace.ended[rows])
+    arrivals, busy_until = trace.arrived[rows], np.maximum.accumulate(trace.ended[rows])
     silences = arrivals[1:] - busy_until[:-1]
     active = busy_until[-1] - arrivals[0] - silences[silences > _LONGEST_PAUSE].sum()
     if trace.latency[rows].sum() < _LEAST_BUSY * max(active, _LONGEST_PAUSE):
         return None
+    retry = np.array([retries.repeat_of.get(row, -1) for row in rows.tolist()])
+    own_pause = _pause(trace, rows, started)
+    if own_pause is None and not _in_batches(trace, rows, retry):
+        return None
+    pause = own_pause or _STEP
+
+    def freed(backoff: float) -> Floats:
+        """When each request's worker sends again."""
+        return trace.ended[rows] + np.where(trace.rejected[rows], backoff, pause)
+
+    # Of the ways to go on after a 429, the true one keeps the number of workers steady.
+    backoffs = _backoffs(trace, rows, pause)
+    backoff = min(backoffs, key=lambda backoff: _unsteadiness(arrivals, freed(backoff)))
+    pausing = freed(backoff)
+    heeding = np.where(retry >= 0, trace.arrived[retry], freed(_ASSUMED_BACKOFF))
+    if_pausing, if_heeding = _unsteadiness(arrivals, pausing), _unsteadiness(arrivals, heeding)
+    # Batches have no steady number to go by.
+    heeds = user in retries.limits and (own_pause is None or if_heeding < _DIP * if_pausing)
+    may_heed = user in retries.limits and if_pausing >= _DIP * if_heeding
+
+    shifts = []
+    for own in np.split(np.arange(len(rows)), np.flatnonzero(silences > _LONGEST_PAUSE) + 1):
+        start, stop = arrivals[own[0]], arrivals[own[-1]]
+        busy = (np.minimum((heeding if heeds else pausing)[own], stop) - arrivals[own]).sum()
+        shifts.append(Shift(float(stop), max(1, round(busy / max(stop - start, _STEP))), rows[own]))
+    return Loop(user, pause, None if heeds else backoff, may_heed and not heeds, shifts)
+
+
+def _pause(trace: Trace, rows: Ints, started: Floats) -> float | None:
+    """From each answer to its worker's next request. None if the client has no such workers."""
+    served, arrivals = rows[~trace.rejected[rows]], trace.arrived[rows]
     # Workers held up in a queue also come at a steady beat, but a timer at that very rate would be luck.
     queued = (started[served] > trace.arrived[served]).sum() > _NEARLY_ALL * len(rows)
     if _on_a_timer(arrivals) and not queued:
         return None
-    backoff: float | None
-    if (pause := _echo(trace, served, arrivals)) is not None:
-        backoff = _echo(trace, refused, arrivals)
-        # One that pauses as long after a 429 as after a success only seems to heed Retry-After.
-        heeds = user in retries.limits and abs((backoff or inf) - pause) > _STEADY * pause
-        backoff = None if heeds else backoff or _ASSUMED_BACKOFF
-    elif (pause := _steady_headcount(arrivals, np.sort(trace.ended[rows]))) is not None:
-        backoff = pause
-    else:
-        return None
+    return _echo(trace, served, arrivals) or _steady_headcount(arrivals, np.sort(trace.ended[rows]))
 
-    shifts = []
-    for own in np.split(rows, np.flatnonzero(silences > _LONGEST_PAUSE) + 1):
-        freed = trace.ended[own] + np.where(trace.rejected[own], backoff or _ASSUMED_BACKOFF, pause)
-        if backoff is None:
-            retry = np.array([retries.repeat_of.get(row, -1) for row in own.tolist()])
-            freed = np.where(retry >= 0, trace.arrived[retry], freed)
-        start, stop = trace.arrived[own[0]], trace.arrived[own[-1]]
-        busy = (np.minimum(freed, stop) - trace.arrived[own]).sum()
-        shifts.append(Shift(float(stop), max(1, round(busy / max(stop - start, _STEP))), own))
-    return Loop(user, pause, backoff, shifts)
+
+def _backoffs(trace: Trace, rows: Ints, pause: float) -> list[float]:
+    """The pauses that a worker may make after a 429: those after which requests do come."""
+    refused, arrivals = rows[trace.rejected[rows]], trace.arrived[rows]
+    soonest, latest = (
+        np.searchsorted(arrivals, trace.ended[refused] + pause * factor, "right")
+        for factor in (1 - _STEADY, 1 + _STEADY)
+    )
+    same_pause = np.count_nonzero(latest > soonest) > _LEAST_ECHO * len(refused)
+    return list(filter(None, (_ASSUMED_BACKOFF, same_pause and pause, _echo(trace, refused, arrivals))))
+
+
+def _unsteadiness(arrivals: Floats, freed: Floats) -> float:
+    moments = np.linspace(min(arrivals[0] + _LONGEST_PAUSE, arrivals[-1]), arrivals[-1], _SAMPLE)
+    return float(np.var(np.searchsorted(arrivals, moments) - np.searchsorted(np.sort(freed), moments)))
+
+
+def _in_batches(trace: Trace, rows: Ints, retry: Ints) -> bool:
+    """Whether most new calls come just after an answer, as those of a controller with a backlog do."""
+    calls = trace.arrived[thinned(np.setdiff1d(rows, retry), _SAMPLE)]
+    answers = np.sort(trace.ended[rows[~trace.rejected[rows]]])
+
+    def following(delay: float) -> float:
+        latest, earliest = (np.searchsorted(answers, calls - delay - reach) for reach in (0, _PROMPT))
+        return float((latest > earliest).mean())
+
+    return following(0) - max(map(following, _CONTROLS)) >= _LEAST_PROMPTED
 
 
 def _on_a_timer(arrivals: Floats) -> bool:

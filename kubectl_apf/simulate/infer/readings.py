@@ -56,6 +56,10 @@ class InferredRequests:
     """Whether the log told the phases."""
 
     @property
+    def contended_count(self) -> int:
+        return sum(map(len, self.contended.values()))
+
+    @property
     def contradictions(self) -> int:
         return sum(evidence.contradictions for evidence in self.evidence.values())
 
@@ -97,7 +101,7 @@ def _settle_borrowing(reader: "_TraceReader", first: InferredRequests) -> Inferr
     limits, levels = seat_limits(configuration), configuration.active_levels
     if all(levels[name].exempt or limits[name].lower == limits[name].upper for _, name in first.contended):
         return first
-    count = max(1, min(_MOST_PHASES, _SEARCH_BUDGET // sum(map(len, first.contended.values()))))
+    count = max(1, min(_MOST_PHASES, _SEARCH_BUDGET // first.contended_count))
     servers = range(len(first.assumptions.phases))
     found = [first]
     for warm in (False, True):

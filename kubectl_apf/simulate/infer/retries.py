@@ -27,7 +27,7 @@ _LEAST_EXCESS, _STANDARD_ERRORS = 0.25, 4
 _CROWDED = 0.7
 # The narrowest window is taken that catches this part of what any does.
 _NEARLY_ALL = 0.97
-# It takes this many last attempts to show where a client gives up.
+# It takes this many 429s to show whether a client retries, or where it gives up.
 _FEWEST_TO_JUDGE = 5
 
 
@@ -66,6 +66,13 @@ def find_retries(trace: Trace, routing: Routing, server: Ints) -> Retries:
             limit = limits[users[user]] = search.limit(rows, window, chance)
             repeat_of.update(search.match(rows, window, limit)[0])
     return Retries(limits, repeat_of, openings)
+
+
+def seldom_rejected(trace: Trace) -> set[str]:
+    """The users with too few 429s to show what they do after one."""
+    user_of, users = trace.users
+    rejections = np.bincount(user_of, trace.sum_by_kind(trace.rejected))
+    return {user for user, count in zip(users, rejections, strict=True) if count < _FEWEST_TO_JUDGE}
 
 
 def find_orphans(trace: Trace, routing: Routing, server: Ints, retries: Retries) -> list[int]:

@@ -168,13 +168,12 @@ class Seating:
         self._full_queues.clear()
         if self._started[request] == UNKNOWN:
             heappop(self._waiting)
-            self._started[request] = now - min(_HANDOVER, self._latency[request])
+            self._start(request, now - min(_HANDOVER, self._latency[request]))
             self.evidence.unseated += self._latency[request] > INSTANT
-        else:
-            self.evidence.departures += 1
-            self.evidence.log_executing += log(self._executing)
-            self._in_use -= self._seats[request]
-            self._executing -= 1
+        self.evidence.departures += 1
+        self.evidence.log_executing += log(self._executing)
+        self._in_use -= self._seats[request]
+        self._executing -= 1
 
     def _seat_waiting(self, now: float) -> None:
         waiting: Sequence[tuple[float, int]] = self._waiting

@@ -9,6 +9,9 @@ from kubectl_apf.simulate.columns import UNKNOWN, occupancy, positions_by
 from kubectl_apf.simulate.figures import Group
 from kubectl_apf.simulate.infer.inference import Inference
 
+# A load of less than this leaves a single seat idle enough to need no spare.
+_FITS_ONE_SEAT = 0.25
+
 
 class HeavyClient(NamedTuple):
     user: str
@@ -50,7 +53,8 @@ class Load:
         Workers need none of their own, since they slow down as they wait.
         """
         steady = [kind for kind in kinds if self._kinds[kind].user not in self._looping]
-        return ceil(self.seats(steady) * self._served) + 1
+        seats = self.seats(steady) * self._served
+        return 1 if seats < _FITS_ONE_SEAT else ceil(seats) + 1
 
     def heaviest(self, kinds: Group) -> HeavyClient:
         by_user = positions_by(self._kinds[kind].user for kind in kinds)

@@ -33,6 +33,8 @@ Groups = dict[str, list[Group]]
 _DWARFS = 2
 # More clients than this that lose leases need a schema for their group, which is for a person to choose.
 _MOST_LEASE_HOLDERS = 3
+# How many remedies are searched at once. It is not the number of cores, which must not change the answer.
+_SIDE_BY_SIDE = 2
 
 
 class Target(NamedTuple):
@@ -170,22 +172,22 @@ class _Search:
         """A change that costs others nothing beats any that does, however small."""
         bisections = [Bisection(remedy, 0, len(remedy.sizes)) for remedy in remedies]
         harmful: list[tuple[float, Proposal]] = []
-        while True:
-            self._test.narrow(bisections, goal)
-            candidates = [(found.proposal, found) for found in bisections if found.proposal]
-            if not candidates:
-                return min(harmful, key=lambda pair: pair[0])[1] if harmful else None
-            proposal, bisection = min(candidates, key=lambda pair: pair[0].size)
-            if trips_a_guard(proposal):
+        # The one that may still be the smallest goes first, so most are never searched to their end.
+        while open_ := sorted((one for one in bisections if one.least), key=lambda one: one.least or ()):
+            bisection, proposal = open_[0], open_[0].proposal
+            if not (bisection.settled and proposal):
+                self._test.halve([one for one in open_ if not one.settled][:_SIDE_BY_SIDE], goal)
+            elif trips_a_guard(proposal):
                 bisections.remove(bisection)
             elif not self._test.meets(proposal, goal):
-                bisection.restart_above()
+                bisection.rule_out(bisection.high)
             elif (harm := self._test.harm(proposal, spared)) == 0:
                 return proposal
             else:
                 bisections.remove(bisection)
                 if harm is not None:
                     harmful.append((harm, proposal))
+        return min(harmful, key=lambda pair: pair[0])[1] if harmful else None
 
 
 def _groups(simulator: Simulator, target: Target) -> Groups:

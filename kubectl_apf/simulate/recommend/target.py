@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubectl_apf.changes.preview import preview
 from kubectl_apf.errors import ApfError
@@ -10,8 +11,9 @@ from kubectl_apf.protection.clients import role_of
 from kubectl_apf.protection.harm import vital_levels
 from kubectl_apf.simulate.columns import positions_by
 from kubectl_apf.simulate.figures import Group, counts, figures
-from kubectl_apf.simulate.recommend.proposals import Proposal
+from kubectl_apf.simulate.recommend.proposals import Proposal, Size
 from kubectl_apf.simulate.recommend.remedies import Remedy
+from kubectl_apf.simulate.replay.quota import Quota
 from kubectl_apf.simulate.replay.run import Scenario, Tally
 from kubectl_apf.simulate.simulator import Simulator
 from kubectl_apf.simulate.support import find_gaps
@@ -24,7 +26,7 @@ _HARM_POINTS = 1.0
 _HEADROOM = 1.15
 
 
-@dataclass
+@dataclass(eq=False)
 class Bisection:
     """The search for a remedy's smallest size. It lies from `low` to `high`, which may be past the last."""
 
@@ -33,6 +35,15 @@ class Bisection:
     high: int
     proposal: Proposal | None = None
     """The one at `high`, if that can be built."""
+    least: Size | None = None
+    """Of the one at `low`, and so no more than that of the answer. None if there is no answer."""
+
+    def __post_init__(self) -> None:
+        self.rule_out(self.low - 1)
+
+    @property
+    def settled(self) -> bool:
+        return self.low == self.high
 
     def build(self, position: int) -> Proposal | None:
         try:
@@ -40,8 +51,26 @@ class Bisection:
         except ApfError:
             return None
 
-    def restart_above(self) -> None:
-        self.low, self.high, self.proposal = self.high + 1, len(self.remedy.sizes), None
+    def rule_out(self, position: int) -> None:
+        """This size and all below it."""
+        self.low = position + 1
+        if self.low > self.high:
+            self.high, self.proposal = len(self.remedy.sizes), None
+        lowest = self.proposal if self.settled else self.build(self.low)
+        self.least = lowest.size if lowest else None
+
+    def rule_in(self, position: int, proposal: Proposal | None) -> None:
+        """No larger size is needed, or with None, no larger one can be built."""
+        self.high, self.proposal = position, proposal
+        if self.settled and not proposal:
+            self.least = None
+
+
+class _Probe(NamedTuple):
+    bisection: Bisection
+    position: int
+    proposal: Proposal
+    scenario: Scenario
 
 
 class TargetTest:
@@ -50,7 +79,7 @@ class TargetTest:
         scenario = simulator.scenario(simulator.old.configuration, scale)
         self.gaps = find_gaps(simulator, scenario)
         # Borrowed seats can take a whole period to come, so a change must not count on having them at once.
-        slowest = max(simulator.central, key=lambda trial: trial.stretch)
+        slowest = max(simulator.chance.all, key=lambda trial: trial.stretch)
         self._late = slowest._replace(
             late=True, stretch=_HEADROOM, phases=(PERIOD,) * simulator.inference.servers
         )
@@ -60,7 +89,7 @@ class TargetTest:
         self._protected = _protected_groups(simulator)
         self._as_it_is = [simulator.observed]
         if scale != 1:
-            self._as_it_is = simulator.replays(scenario, simulator.trials(simulator.old, self.gaps).all)
+            self._as_it_is = simulator.replays(scenario, simulator.trials(scenario, self.gaps).all)
 
     def troubled(self, level: str, goal: Sequence[Group]) -> bool:
         """Whether any group of the level misses the target with no change, or may for all that the log shows."""
@@ -68,37 +97,31 @@ class TargetTest:
             return self._scale > 1 or self._misses(self._simulator.observed, goal)
         return any(self._misses(tally, goal) for tally in self._as_it_is)
 
-    def narrow(self, bisections: Sequence[Bisection], goal: Sequence[Group]) -> None:
-        """Finds the first size of each that passes the hard trials. They go in step, so that all cores work."""
-        while unsettled := [bisection for bisection in bisections if bisection.low < bisection.high]:
-            probes = []
-            for bisection in unsettled:
-                middle = (bisection.low + bisection.high) // 2
-                if proposal := bisection.build(middle):
-                    probes.append((bisection, middle, proposal))
-                else:
-                    bisection.high, bisection.proposal = middle, None
-            scenarios = [self._one_seat_short(proposal, goal) for _, _, proposal in probes]
-            missed: set[int] = set()
-            for trial in self._hard:
-                left = [number for number in range(len(probes)) if number not in missed]
-                tallies = self._simulator.run([(scenarios[number], trial) for number in left])
-                missed.update(
-                    number for number, tally in zip(left, tallies, strict=True) if self._misses(tally, goal)
-                )
-            for number, (bisection, middle, proposal) in enumerate(probes):
-                if number in missed:
-                    bisection.low = middle + 1
-                else:
-                    bisection.high, bisection.proposal = middle, proposal
+    def halve(self, bisections: Sequence[Bisection], goal: Sequence[Group]) -> None:
+        """Tries the middle size of each on the hard trials. They go in step, so that several cores work."""
+        probes = []
+        for bisection in bisections:
+            middle = (bisection.low + bisection.high) // 2
+            if proposal := bisection.build(middle):
+                probes.append(_Probe(bisection, middle, proposal, self._one_seat_short(proposal, goal)))
+            else:
+                bisection.rule_in(middle, None)
+        for trial in self._hard:
+            tallies = self._simulator.run([(probe.scenario, trial) for probe in probes])
+            for probe, tally in zip(list(probes), tallies, strict=True):
+                if self._misses(tally, goal):
+                    probe.bisection.rule_out(probe.position)
+                    probes = [other for other in probes if other is not probe]
+        for probe in probes:
+            probe.bisection.rule_in(probe.position, probe.proposal)
 
     def meets(self, proposal: Proposal, goal: Sequence[Group]) -> bool:
         """In every trial."""
         scenario = self._one_seat_short(proposal, goal)
-        trials = [self._late, *self._simulator.trials(scenario.routing, self.gaps).all]
-        if self._misses(self._simulator.replays(scenario, trials[:1])[0], goal):
+        if self._misses(self._simulator.replays(scenario, [self._late])[0], goal):
             return False
-        tallies = zip(trials[1:], self._simulator.replays(scenario, trials[1:]), strict=True)
+        trials = self._simulator.trials(scenario, self.gaps).all
+        tallies = zip(trials, self._simulator.replays(scenario, trials), strict=True)
         failed = {trial: self._worst(tally, goal) for trial, tally in tallies if self._misses(tally, goal)}
         if failed and (hardest := max(failed, key=failed.__getitem__)) not in self._hard:
             self._hard.insert(0, hardest)
@@ -124,16 +147,15 @@ class TargetTest:
     def _one_seat_short(self, proposal: Proposal, goal: Sequence[Group]) -> Scenario:
         """Near zero the model is optimistic, so the levels that serve the goal must have a seat to spare."""
         scenario = self._simulator.scenario(proposal.after, self._scale)
-        return scenario._replace(
-            short=frozenset(scenario.routing.level[kind] for kinds in goal for kind in kinds)
-        )
+        levels = frozenset(scenario.routing.level[kind] for kinds in goal for kind in kinds)
+        return scenario._replace(short=levels, quota=Quota(tuple(map(tuple, goal)), self._most))
 
     def _worst(self, tally: Tally, goal: Sequence[Group]) -> float:
         return max(counts(tally, kinds).rejected_percent for kinds in goal)
 
     def _misses(self, tally: Tally, goal: Sequence[Group]) -> bool:
         runs = (counts(tally, kinds) for kinds in goal)
-        return any(100 * run.rejected > self._most * run.requests for run in runs)
+        return tally.over_quota or any(100 * run.rejected > self._most * run.requests for run in runs)
 
 
 def trips_a_guard(proposal: Proposal) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import repeat
 from math import inf
 from random import Random
@@ -17,8 +18,10 @@ from kubectl_apf.simulate.contention import crowded_moments, drive, near
 from kubectl_apf.simulate.infer.durations import Pool
 from kubectl_apf.simulate.infer.inference import Inference
 from kubectl_apf.simulate.infer.loops import Loop, Shift
+from kubectl_apf.simulate.infer.retries import CLIENT_GO_RETRIES
 from kubectl_apf.simulate.replay.clients import Retrier, Sequel, Worker
-from kubectl_apf.simulate.replay.level import LevelReplay, Profile
+from kubectl_apf.simulate.replay.level import LevelReplay, Stream
+from kubectl_apf.simulate.replay.quota import Allowance, Quota, QuotaSpent
 from kubectl_apf.simulate.routing import Place, Routing
 
 # With --scale, a copy comes within this many seconds of its original.
@@ -35,7 +38,11 @@ class Scenario(NamedTuple):
     routing: Routing
     scale: float = 1.0
     short: frozenset[str] = frozenset()
-    """Levels that get one seat less than the server would give them."""
+    """Levels that get one seat less than the server would give them, unless that is their only one."""
+    quota: Quota = Quota()
+
+    def seats(self, level: str, allotted: int) -> int:
+        return allotted - 1 if level in self.short and allotted > 1 else allotted
 
 
 class Trial(NamedTuple):
@@ -61,6 +68,8 @@ class Tally(NamedTuple):
     served: Floats
     rejected: Floats
     waited: Floats
+    over_quota: bool = False
+    """The replay was ended early, so the sums are of a part."""
 
 
 class _Requests(NamedTuple):
@@ -71,39 +80,45 @@ class _Requests(NamedTuple):
 
 
 def replay(inference: Inference, scenario: Scenario, trial: Trial) -> Tally:
-    trace, routing = inference.trace, scenario.routing
-    configuration, reading = routing.configuration, inference.workloads[trial.workload].reading
+    trace = inference.trace
     requests, workers = _draw_requests(inference, scenario.scale, trial), _workers(inference, scenario, trial)
-    contended = _contended(inference, scenario, trial, requests, workers)
-
-    tally = Tally(*np.zeros((3, len(trace.kinds))))
+    allowances = scenario.quota.allowances(trace.counts * scenario.scale)
     calm = np.ones(len(requests.kind), bool)
-    runs: dict[int, dict[str, LevelReplay]] = defaultdict(dict)
-    for place, rows in contended.items():
+    runs: dict[Place, LevelReplay] = {}
+    for place, rows in _contended(inference, scenario, trial, requests, workers).items():
         calm[rows] = False
-        own = _Requests._make(column[rows] for column in requests)
-        runs[place[0]][place[1]] = _level_replay(
-            inference, scenario, trial, place, own, workers.get(place, [])
-        )
-    tally.served[:] = np.bincount(requests.kind[calm], minlength=len(trace.kinds))
+        own, firsts = _Requests._make(column[rows] for column in requests), workers.get(place, [])
+        runs[place] = _level_replay(inference, scenario, trial, place, own, firsts, allowances)
 
+    over_quota = False
+    try:
+        for server in sorted({server for server, _ in runs}):
+            levels = {name: run for (on, name), run in runs.items() if on == server}
+            _run_server(inference, scenario, trial, server, levels)
+    except QuotaSpent:
+        over_quota = True
+    served, rejected, waited = np.zeros((3, len(trace.kinds)))
+    served += np.bincount(requests.kind[calm], minlength=len(trace.kinds))
+    for run in runs.values():
+        for kind, stream in run.streams.items():
+            served[kind] += stream.served
+            rejected[kind] += stream.rejected
+            waited[kind] += stream.waited
+    return Tally(served, rejected, waited, over_quota)
+
+
+def _run_server(
+    inference: Inference, scenario: Scenario, trial: Trial, server: int, levels: Mapping[str, LevelReplay]
+) -> None:
+    configuration, reading = scenario.routing.configuration, inference.workloads[trial.workload].reading
     limits = seat_limits(configuration)
-    pinned = {
-        name: Demand(limit.upper, limit.upper) for name, limit in limits.items() if name in trial.greedy
-    }
-    for server, levels in runs.items():
-        opening = {name: demand for (on, name), demand in reading.opening.items() if on == server}
-        if trial.late:
-            opening = {name: Demand(limit.nominal) for name, limit in limits.items()}
-        borrowing = Borrowing(configuration)
-        borrowing.observe(opening | pinned)
-        drive(levels, borrowing, float(trace.arrived[0]) + trial.phases[server], pinned)
-        for level in levels.values():
-            for kind, outcomes in level.outcomes.items():
-                tally.served[kind] += outcomes.served
-                tally.rejected[kind] += outcomes.rejected
-                tally.waited[kind] += outcomes.waited
-    return tally
+    pinned = {name: Demand(limits[name].upper, limits[name].upper) for name in trial.greedy & limits.keys()}
+    opening = {name: demand for (on, name), demand in reading.opening.items() if on == server}
+    if trial.late:
+        opening = {name: Demand(limit.nominal) for name, limit in limits.items()}
+    borrowing = Borrowing(configuration)
+    borrowing.observe(opening | pinned)
+    drive(levels, borrowing, float(inference.trace.arrived[0]) + trial.phases[server], pinned)
 
 
 def _draw_requests(inference: Inference, scale: float, trial: Trial) -> _Requests:
@@ -136,6 +151,8 @@ def _workers(inference: Inference, scenario: Scenario, trial: Trial) -> dict[Pla
     trace, workload = inference.trace, inference.workloads[trial.workload]
     draws, firsts = Random(trial.seed), defaultdict(list)
     for loop in inference.loops:
+        if loop.user in inference.supposed_retriers(workload):
+            loop = loop._replace(backoff=None)
         for shift in loop.shifts:
             # A worker keeps to one kind of request, so kinds get workers by the time spent on them.
             spent = np.cumsum(trace.latency[shift.rows] + loop.pause)
@@ -185,7 +202,7 @@ def _contended(
         if place in workers or (knees[kinds] < inf).any():
             found[place] = rows
         elif not levels[name].exempt:
-            room = limits[name].lower - (name in scenario.short)
+            room = scenario.seats(name, limits[name].lower)
             crowded = crowded_moments(requests.arrived[rows], ended[rows], seats[kinds], room)
             if len(crowded):
                 found[place] = rows[near(crowded, requests.arrived[rows], ended[rows])]
@@ -204,14 +221,16 @@ def _level_replay(
     place: Place,
     requests: _Requests,
     workers: list[tuple[int, Sequel]],
+    allowances: Mapping[int, Allowance],
 ) -> LevelReplay:
     trace, routing, workload = inference.trace, scenario.routing, inference.workloads[trial.workload]
     seats, departures = routing.seats(workload.reading.prices), inference.departures
-    profiles = {}
+    streams = {}
     for kind in {*np.unique(requests.kind).tolist(), *(kind for kind, _ in workers)}:
         user = trace.kinds[kind].user
-        retries = inference.retries.limits.get(user)
-        profiles[kind] = Profile(
+        supposed = CLIENT_GO_RETRIES if user in inference.supposed_retriers(workload) else 0
+        retries = inference.retries.limits.get(user, supposed)
+        streams[kind] = Stream(
             hand=routing.hand[kind],
             seats=int(seats[kind]),
             wait_limit=float(departures.wait_limits[kind]),
@@ -219,15 +238,16 @@ def _level_replay(
             slowness=_CAPACITY_DRIFT**trial.luck,
             exits=departures.exits.get(user, ()),
             sender=Retrier(retries, float(trace.arrived[-1])) if retries else None,
+            allowance=allowances.get(kind),
         )
     level = routing.configuration.active_levels[place[1]]
     run = LevelReplay(
         zip(requests.arrived.data, requests.duration.data, requests.kind.data, strict=True),
-        profiles,
+        streams,
         level.queuing,
         RetryAfter(routing.configuration.release, inference.retries.openings.get(place, 1)),
-        extra_seats=inf if level.exempt else -(level.name in scenario.short),
+        (lambda _: inf) if level.exempt else partial(scenario.seats, level.name),
     )
     for kind, first in workers:
-        run.send(kind, first)
+        run.send(streams[kind], first)
     return run

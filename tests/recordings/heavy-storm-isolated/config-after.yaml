@@ -1,0 +1,4 @@
+---
+{"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "PriorityLevelConfiguration", "spec": {"type": "Limited", "limited": {"nominalConcurrencyShares": 25, "limitResponse": {"type": "Queue", "queuing": {"queues": 32, "handSize": 6, "queueLengthLimit": 15}}, "borrowingLimitPercent": 0}}, "metadata": {"name": "rotator"}}
+---
+{"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "FlowSchema", "spec": {"priorityLevelConfiguration": {"name": "rotator"}, "matchingPrecedence": 500, "rules": [{"subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "vault", "name": "rotator"}}], "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true}], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]}], "distinguisherMethod": {"type": "ByUser"}}, "metadata": {"name": "rotator"}}
