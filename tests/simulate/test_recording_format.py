@@ -35,18 +35,7 @@ def test_a_capture_gives_the_exact_version_the_seats_and_the_counts(folder):
     assert found.work.complete and found.work.gates
 
 
-# Their logs hold 6% and 2% more 429s than their counters, for a cause that is not known. Record them again.
-UNEQUAL = pytest.mark.xfail(reason="the log and the counters differ", strict=True)
-
-
-@pytest.mark.parametrize(
-    "folder",
-    [
-        pytest.param(folder, marks=[UNEQUAL] if folder.name in ("lent", "storm-isolated") else [])
-        for folder in CAPTURED
-    ],
-    ids=name,
-)
+@pytest.mark.parametrize("folder", CAPTURED, ids=name)
 def test_there_are_three_runs_and_the_log_has_the_429s_that_the_server_counted(folder):
     observed = observations(folder)
     assert all(observed[run] and observed["loadAverage"][run] >= 0 for run in RUNS)

@@ -23,8 +23,6 @@ _OPENINGS = (1, 2, 4, 8, 16, 32)
 _SAMPLE = 1000
 # A client retries if this part of its 429s, and this many standard errors, more than chance are followed up.
 _LEAST_EXCESS, _STANDARD_ERRORS = 0.25, 4
-# Where chance fills this part of the windows, a retry cannot be told from its neighbours.
-_CROWDED = 0.7
 # The narrowest window is taken that catches this part of what any does.
 _NEARLY_ALL = 0.97
 # It takes this many 429s to show whether a client retries, or where it gives up.
@@ -133,12 +131,6 @@ class _RetrySearch:
             due = self._following(sample, self.due[sample], window)
             usual = self._following(controls[inside], moments[inside], window) if inside.any() else 0 * due
             hit, chance = float((due > 0).mean()), float((usual > 0).mean())
-            if chance > _CROWDED:
-                # So busy a client's retries show only as a surplus. Which of the like requests they are is all one.
-                least = max(2 * _LEAST_EXCESS, _STANDARD_ERRORS * (usual.mean() / len(sample)) ** 0.5)
-                if window <= _WINDOWS[1] and not found and due.mean() - usual.mean() > least:
-                    return window, chance
-                break
             error = (chance * (1 - chance) / len(sample)) ** 0.5
             if hit - chance > max(_LEAST_EXCESS, _STANDARD_ERRORS * error):
                 found.append(((hit - chance) / (1 - chance), window, chance))

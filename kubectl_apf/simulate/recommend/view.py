@@ -9,7 +9,7 @@ from kubectl_apf.text import names, phrase, styled
 
 _VERDICTS = {
     "already-met": ("No change is needed to keep {}.", "green"),
-    "found": ("This change keeps {} in every replay, even with one seat less.", "green"),
+    "found": ("This change keeps {} in every replay, with room to spare.", "green"),
     "partial": ("This change keeps {}, except in the levels named below.", "yellow"),
     "impossible": ("No configuration found keeps {}.", "red"),
     "unsupported": ("These logs cannot show what would keep {}.", "yellow"),
