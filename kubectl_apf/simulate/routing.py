@@ -1,6 +1,6 @@
 """Where each kind of request goes under one configuration, and how many seats it takes there."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -28,9 +28,11 @@ class Routing:
     hand: Sequence[tuple[int, ...]]
     cap: Ints
     """It grows with the level, so more shares can make a LIST wider."""
+    cap_after_restart: Ints
+    """A level that is switched to Reject keeps the cap of its queues, but only while the server runs."""
 
-    def seats(self, prices: Ints) -> Ints:
-        return np.minimum(prices, self.cap)
+    def seats(self, prices: Ints, *, restarted: bool = False) -> Ints:
+        return np.minimum(prices, self.cap_after_restart if restarted else self.cap)
 
     def places(self, kind: Ints, server: Ints, rows: Ints) -> dict[Place, Ints]:
         """Sorts rows by the columns `kind` and `server`."""
@@ -54,14 +56,25 @@ def route(kinds: Sequence[RequestKind], configuration: Configuration) -> Routing
         schemas.append(match.schema.name)
         levels.append(level.name)
         hands.append(deal(match.schema.name, flow, level.queuing) if level.queuing else ())
-    return Routing(configuration, schemas, levels, hands, _caps(kinds, levels, configuration))
+    caps = _caps(kinds, levels, lambda _: configuration)
+    return Routing(configuration, schemas, levels, hands, caps, caps)
 
 
 def reroute(kinds: Sequence[RequestKind], old: Routing, configuration: Configuration) -> Routing:
     """Most changes move no request, and then nothing needs matching again."""
-    if _layout(configuration) == _layout(old.configuration):
-        return replace(old, configuration=configuration, cap=_caps(kinds, old.level, configuration))
-    return route(kinds, configuration)
+    before = old.configuration
+    new = old if _layout(configuration) == _layout(before) else route(kinds, configuration)
+    switched = {
+        name
+        for name, level in configuration.active_levels.items()
+        if not level.queuing and name in before.active_levels and before.active_levels[name].queuing
+    }
+    return replace(
+        new,
+        configuration=configuration,
+        cap=_caps(kinds, new.level, lambda level: before if level in switched else configuration),
+        cap_after_restart=_caps(kinds, new.level, lambda _: configuration),
+    )
 
 
 def price_bounds(kinds: Sequence[RequestKind], configuration: Configuration) -> tuple[Ints, Ints]:
@@ -87,11 +100,13 @@ def _layout(configuration: Configuration) -> object:
     return configuration.active_schemas, decks
 
 
-def _caps(kinds: Sequence[RequestKind], levels: Sequence[str], configuration: Configuration) -> Ints:
-    limits = seat_limits(configuration)
-
+def _caps(
+    kinds: Sequence[RequestKind], levels: Sequence[str], set_by: Callable[[str], Configuration]
+) -> Ints:
     @cache
     def cap(verb: str, level: str) -> int:
-        return seat_cap(verb, configuration.active_levels[level], limits[level].nominal, configuration)
+        configuration = set_by(level)
+        nominal = seat_limits(configuration)[level].nominal
+        return seat_cap(verb, configuration.active_levels[level], nominal, configuration)
 
     return np.array([cap(kind.request.verb, level) for kind, level in zip(kinds, levels, strict=True)])

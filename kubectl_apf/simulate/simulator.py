@@ -9,7 +9,7 @@ import numpy as np
 from kubectl_apf.flowcontrol.borrowing import PERIOD
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.simulate.columns import UNKNOWN, Floats
-from kubectl_apf.simulate.infer.inference import Inference
+from kubectl_apf.simulate.infer.inference import Inference, Workload
 from kubectl_apf.simulate.infer.trading import blurred
 from kubectl_apf.simulate.replay.run import Scenario, Tally, Trial
 from kubectl_apf.simulate.routing import Routing, reroute
@@ -108,7 +108,7 @@ class Simulator:
         usual, workloads = self.central[0], self.inference.workloads
         doubtful = list(self.chance.doubtful)
         for number, workload in enumerate(workloads[1:], 1):
-            if workload.doubt != "clients-retry" or self._rejects_the_untried(scenario):
+            if self._matters(workload, scenario):
                 doubtful.append(usual._replace(workload=number))
         if self.splits(scenario.routing):
             blur = _BLUR if self.inference.traded else _UNTRADED_BLUR
@@ -117,9 +117,14 @@ class Simulator:
             doubtful.append(usual._replace(greedy=greedy))
         return Trials(self.central, doubtful)
 
-    def _rejects_the_untried(self, scenario: Scenario) -> bool:
-        untried = [kind.user in self.inference.untried for kind in self.trace.kinds]
-        return any(tally.rejected[untried].any() for tally in self.replays(scenario, self.chance.all))
+    def _matters(self, workload: Workload, scenario: Scenario) -> bool:
+        if workload.doubt == "servers-restart":
+            usual = self.inference.likeliest
+            return bool((workload.seats(scenario.routing) != usual.seats(scenario.routing)).any())
+        if workload.doubt == "clients-retry":
+            untried = [kind.user in self.inference.untried for kind in self.trace.kinds]
+            return any(tally.rejected[untried].any() for tally in self.replays(scenario, self.chance.all))
+        return True
 
     def splits(self, new: Routing) -> list[str]:
         """The old levels in which jobs waited together, for times that were not logged, and are now parted."""

@@ -18,6 +18,7 @@ CONDITIONS: dict[Doubt, str] = {
     "not-cpu-bound": "requests slow each other down less than it seems",
     "orphans": "the change also prevents the retries that the log opens with (start it before the 429s)",
     "clients-retry": "clients retry after a 429 as client-go does, which the log does not show",
+    "servers-restart": "the API servers restart, since a level without queues then lets its LISTs be wider",
     "work-runs-out": "the workers have no more to do than the log shows",
 }
 _GAPS = {

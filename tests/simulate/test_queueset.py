@@ -8,7 +8,7 @@ from kubectl_apf.flowcontrol.borrowing import Borrowing
 from kubectl_apf.flowcontrol.rejection import RetryAfter
 from kubectl_apf.flowcontrol.sharding import deal_hand
 from kubectl_apf.simulate.contention import drive
-from kubectl_apf.simulate.replay.level import LevelReplay, Profile
+from kubectl_apf.simulate.replay.level import LevelReplay, Stream
 from tests.harness.objects import level
 from tests.harness.synthetic import Client, serve
 from tests.simulate.bench import BATCH, configured, fixed
@@ -25,11 +25,11 @@ clients = st.lists(
 )
 
 
-def replay(configuration, profiles, arrivals, tick=5.0):
+def replay(configuration, streams, arrivals, tick=5.0):
     queuing = configuration.levels["batch"].queuing
-    run = LevelReplay(iter(arrivals), dict(enumerate(profiles)), queuing, RetryAfter(34))
+    run = LevelReplay(iter(arrivals), dict(enumerate(streams)), queuing, RetryAfter(34), lambda seats: seats)
     drive({"batch": run}, Borrowing(configuration), tick, {})
-    return run.outcomes
+    return run.streams
 
 
 @settings(max_examples=60)
@@ -42,12 +42,12 @@ def test_it_agrees_with_the_plain_model(specs, queuing, shares):
     ]
     calls = serve(configuration, senders, 12)
     deck = configuration.levels["batch"].queuing
-    profiles = [
-        Profile(deal_hand("batch", each.user, deck) if deck else (), each.seats, each.wait_limit)
+    streams = [
+        Stream(deal_hand("batch", each.user, deck) if deck else (), each.seats, each.wait_limit)
         for each in senders
     ]
     outcomes = replay(
-        configuration, profiles, [(call.arrived, call.hold, senders.index(call.client)) for call in calls]
+        configuration, streams, [(call.arrived, call.hold, senders.index(call.client)) for call in calls]
     )
     for kind, sender in enumerate(senders):
         own = [call for call in calls if call.client == sender]
@@ -58,7 +58,7 @@ def test_it_agrees_with_the_plain_model(specs, queuing, shares):
 
 @pytest.mark.parametrize(("queuing", "served"), [(None, 1), ((1, 1, 5), 0)])
 def test_with_no_seats_a_reject_level_runs_one_at_a_time_and_a_queue_level_none(queuing, served):
-    outcomes = replay(configured(fixed(0, queuing)), [Profile((0,), 1, 15)], [(0, 1, 0), (0.5, 1, 0)])
+    outcomes = replay(configured(fixed(0, queuing)), [Stream((0,), 1, 15)], [(0, 1, 0), (0.5, 1, 0)])
     assert (outcomes[0].served, outcomes[0].rejected) == (served, 2 - served)
 
 
@@ -66,5 +66,5 @@ def test_with_no_seats_a_reject_level_runs_one_at_a_time_and_a_queue_level_none(
 def test_a_level_that_lent_every_seat_waits_for_the_next_adjustment(tick):
     configuration = configured(level("batch", 35, (1, 1, 5), lendablePercent=100))
     years = 1e8
-    outcomes = replay(configuration, [Profile((0,), 1, 15)], [(0, 0.1, 0), (years, 0.1, 0)], tick)
+    outcomes = replay(configuration, [Stream((0,), 1, 15)], [(0, 0.1, 0), (years, 0.1, 0)], tick)
     assert (outcomes[0].served, outcomes[0].waited) == (2, pytest.approx(2 * tick))

@@ -107,6 +107,12 @@ def test_a_victim_is_parted_from_a_flood(bench, no_borrowing):
     assert found["commands"][-1].startswith("kubectl apf isolate --serviceaccount batch:")
 
 
+def test_a_light_client_needs_only_one_seat(apf):
+    words = [*arguments(RECORDINGS / "starved"), "--serviceaccount", "operators:db-operator", "-o", "json"]
+    found = apf("recommend", *words).json()
+    assert seats_after(found, "operators-db-operator") == 1
+
+
 def test_catch_all_cannot_change_so_its_client_moves_and_its_name_is_quoted(bench, no_borrowing):
     name = "-o; rm $HOME"
     bench = bench(schema("stray", "catch-all", 400, rule(user(name))))

@@ -10,24 +10,23 @@ import pytest
 
 from tests.harness.plugin import APF, offline_environment
 from tests.harness.recordings import CAPTURES, RECORDINGS, RUNS, arguments, observations
+from tests.simulate.bench import percent, row
 
 REJECT = arguments(RECORDINGS / "reject")
 FOLDERS = [*sorted(RECORDINGS.iterdir()), *sorted((CAPTURES / "runs").iterdir())]
 # The docs list these. Each must still be a miss, so that the list stays true.
-MISSES = {
-    "flooder-exits": {"exporter", "reports"},
-    "storm-fewer-shares": {"sync"},
-    "storm-capped": {"sync"},
-    "lent": {"tenant"},
-    "storm-more-shares": {"scanner"},
-    "wide-queue": {"reporting"},
-}
+MISSES = {"storm-fewer-shares": {"sync"}, "rollout-squeezed": {"replicaset-controller"}}
+
+
+def arrival_times(log):
+    events = [json.loads(line) for line in gzip.decompress(log.read_bytes()).splitlines()]
+    return sorted(event["requestReceivedTimestamp"] for event in events)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_the_range_holds_what_real_servers_did(apf, folder):
     found = apf("simulate", *arguments(folder), "-f", folder / "config-after.yaml", "-o", "json").json()
-    predicted = {row["name"]: row["predicted"] for row in found["flowSchemas"]}
+    predicted = {one["name"]: one["predicted"] for one in found["flowSchemas"]}
     missed = set()
     for run in RUNS[1:]:
         for name, seen in observations(folder).get(run, {}).items():
@@ -40,13 +39,33 @@ def test_the_range_holds_what_real_servers_did(apf, folder):
     assert missed == MISSES.get(folder.name, set())
 
 
+@pytest.mark.parametrize(("name", "schema"), [("retries", "exporter"), ("lending", "exporter")])
+def test_a_log_that_opens_in_the_overload_gets_a_range_that_holds(apf, name, schema):
+    folder = RECORDINGS / name
+    words = [*arguments(folder), "-f", folder / "config-after.yaml", "-o", "json"]
+    times = arrival_times(words[0])
+    found = apf("simulate", *words, "--since", times[len(times) * 2 // 5]).json()
+    share = percent(found, schema)
+    seen = observations(folder)["after"][schema]
+    assert share["low"] - 3 <= 100 * seen["rejected"] / seen["total"] <= share["high"] + 3
+
+
 @pytest.mark.parametrize("name", ["one-queue", "replicas", "workers"])
 def test_waits_are_those_of_real_servers(apf, name):
     folder = RECORDINGS / name
     found = apf("simulate", *arguments(folder), "-f", folder / "config-after.yaml", "-o", "json").json()
-    waits = {row["name"]: row["predicted"]["meanWaitSeconds"]["mean"] for row in found["flowSchemas"]}
+    waits = {one["name"]: one["predicted"]["meanWaitSeconds"]["mean"] for one in found["flowSchemas"]}
     for schema, seen in observations(folder)["after"].items():
         assert waits[schema] == pytest.approx(seen["meanWaitSeconds"], rel=0.25, abs=0.05)
+
+
+def test_a_level_that_is_switched_to_reject_keeps_its_cap_until_a_restart(apf):
+    folder = RECORDINGS / "storm-to-reject"
+    found = apf("simulate", *arguments(folder), "-f", folder / "config-after.yaml", "-o", "json").json()
+    alternatives = {one["condition"]: one["rejectedPercent"] for one in row(found, "catalog")["alternatives"]}
+    seen = observations(folder)["after"]["catalog"]
+    real = 100 * seen["rejected"] / seen["total"]
+    assert alternatives["cpu-bound"] < real < real + 25 < alternatives["servers-restart"]
 
 
 def test_all_zero_rows_and_the_fit_are_left_to_wide(apf):
@@ -135,8 +154,7 @@ def test_an_assumed_seat_total_is_called_so(apf):
 
 
 def test_a_window_takes_part_of_the_log(apf):
-    events = [json.loads(line) for line in gzip.decompress(REJECT[0].read_bytes()).splitlines()]
-    times = sorted(event["requestReceivedTimestamp"] for event in events)
+    times = arrival_times(REJECT[0])
     assert (
         apf("simulate", *REJECT, "--since", times[100], "--until", times[300], "-o", "json").json()[
             "requests"

@@ -29,6 +29,7 @@ Doubt = Literal[
     "work-runs-out",
     "orphans",
     "clients-retry",
+    "servers-restart",
 ]
 
 
@@ -40,6 +41,9 @@ class Workload:
     durations: Durations
     doubt: Doubt | None = None
     """How it differs from the likeliest account."""
+
+    def seats(self, routing: Routing) -> Ints:
+        return routing.seats(self.reading.prices, restarted=self.doubt == "servers-restart")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -132,8 +136,8 @@ def infer(
         workloads.append(replace(likeliest, doubt="work-runs-out"))
     if orphans := find_orphans(trace, old, best.server, retries):
         workloads.append(replace(likeliest, doubt="orphans"))
-    if untried:
-        workloads.append(replace(likeliest, doubt="clients-retry"))
+    # Whether these two matter depends on the change.
+    workloads += [replace(likeliest, doubt="clients-retry"), replace(likeliest, doubt="servers-restart")]
     return Inference(
         trace=trace,
         old=old,

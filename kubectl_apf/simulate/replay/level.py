@@ -21,20 +21,20 @@ Arrival = tuple[float, float, int]
 _NO_MORE: Arrival = (inf, 0.0, 0)
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Stream:
     """One kind of request in one level: how it behaves, and what has become of it so far."""
 
     hand: tuple[int, ...]
     seats: int
     wait_limit: float
-    knee: float
+    knee: float = inf
     """Past this many at once, such requests slow each other down."""
-    slowness: float
+    slowness: float = 1.0
     """For those with a knee: how much slower the server is than in the log."""
-    exits: Sequence[float]
-    sender: Sender | None
-    allowance: Allowance | None
+    exits: Sequence[float] = ()
+    sender: Sender | None = None
+    allowance: Allowance | None = None
 
     served: int = 0
     rejected: int = 0

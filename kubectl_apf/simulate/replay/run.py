@@ -193,7 +193,7 @@ def _contended(
     """The positions in `requests` that need a replay. The others are served at once."""
     routing, workload = scenario.routing, inference.workloads[trial.workload]
     limits, levels = seat_limits(routing.configuration), routing.configuration.active_levels
-    seats, knees = routing.seats(workload.reading.prices), workload.durations.knees
+    seats, knees = workload.seats(routing), workload.durations.knees
     ended = requests.arrived + requests.duration
     places = routing.places(requests.kind, requests.server, np.arange(len(ended)))
     found: dict[Place, Ints] = {place: np.arange(0) for place in workers}
@@ -224,7 +224,7 @@ def _level_replay(
     allowances: Mapping[int, Allowance],
 ) -> LevelReplay:
     trace, routing, workload = inference.trace, scenario.routing, inference.workloads[trial.workload]
-    seats, departures = routing.seats(workload.reading.prices), inference.departures
+    seats, departures = workload.seats(routing), inference.departures
     streams = {}
     for kind in {*np.unique(requests.kind).tolist(), *(kind for kind, _ in workers)}:
         user = trace.kinds[kind].user
