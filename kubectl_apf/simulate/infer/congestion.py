@@ -151,5 +151,5 @@ def _seen_in_calm(concurrency: Floats, durations: Floats) -> bool:
     """
     crowd = np.average(concurrency, weights=durations)
     lonely, crowded = concurrency < crowd / _LONELY, concurrency >= crowd
-    starts = np.count_nonzero(np.diff(crowded[lonely | crowded].astype(int)) == 1)
+    starts = int(np.count_nonzero(np.diff(crowded[lonely | crowded].astype(int)) == 1))
     return bool(lonely.sum() > max(starts, 1) * crowd)

@@ -113,7 +113,7 @@ def _backoffs(trace: Trace, rows: Ints, pause: float) -> list[float]:
         np.searchsorted(arrivals, trace.ended[refused] + pause * factor, "right")
         for factor in (1 - _STEADY, 1 + _STEADY)
     )
-    same_pause = np.count_nonzero(latest > soonest) > _LEAST_ECHO * len(refused)
+    same_pause = int(np.count_nonzero(latest > soonest)) > _LEAST_ECHO * len(refused)
     return list(filter(None, (_ASSUMED_BACKOFF, same_pause and pause, _echo(trace, refused, arrivals))))
 
 
