@@ -3,7 +3,9 @@
 The cause of one client's 429s is often another client, so the filters do not apply here.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from kubectl_apf.audit.report import (
     Culprit,
@@ -14,7 +16,6 @@ from kubectl_apf.audit.report import (
     NamedCount,
     Work,
 )
-from kubectl_apf.audit.selection import limit
 from kubectl_apf.flowcontrol.seats import seat_limits
 from kubectl_apf.flowcontrol.versions import FIRST_WITH_EXEMPT_APART
 from kubectl_apf.traffic.database import SECOND
@@ -89,19 +90,50 @@ FROM requests JOIN throttled_periods periods
 WHERE classified AND rejected
 """
 
+_INCIDENT_COLUMNS = {
+    "episode": "INTEGER",
+    "level": "VARCHAR",
+    "since": "BIGINT",
+    "until": "BIGINT",
+    "culprit": "VARCHAR",
+    "lends": "BOOLEAN",
+}
+
+# Lease renewals come first, and the main cause of the trouble last.
+_HURT = """
+SELECT episode, username, count(*) AS sent, count(*) FILTER (lease) AS leases
+FROM rejections JOIN incidents USING (episode)
+GROUP BY episode, username, culprit
+QUALIFY row_number() OVER (PARTITION BY episode ORDER BY leases DESC, username = culprit, sent DESC, username) <= $top
+ORDER BY leases DESC, username = culprit, sent DESC, username
+"""
+
+_EXTENT = f"""
+SELECT episode, hurt, ticks, coalesce(COLUMNS(['held', 'work_high', 'etcd', 'webhooks']), 0)
+FROM (SELECT episode, count(DISTINCT username) AS hurt, count(DISTINCT arrived // {_TICK}) AS ticks
+    FROM rejections GROUP BY episode)
+LEFT JOIN (SELECT episode, sum(COLUMNS(['held', 'work_high', 'etcd', 'webhooks'])) FROM loads GROUP BY episode)
+    USING (episode)
+"""
+
 _STREAMED = f"""
-SELECT username, count(*) FROM requests
-WHERE streams_list AND classified AND NOT rejected AND NOT from_server AND priority_level = $level
-    AND arrived BETWEEN $start * {SECOND} - {_STREAMING_PERIODS * _PERIOD} AND $end * {SECOND}
-GROUP BY ALL HAVING count(*) >= {_FEWEST_STREAMS} ORDER BY 2 DESC, 1
+SELECT episode, username, count(*) AS streams FROM requests JOIN incidents
+    ON priority_level = level AND arrived BETWEEN since - {_STREAMING_PERIODS * _PERIOD} AND until
+WHERE streams_list AND classified AND NOT rejected AND NOT from_server
+GROUP BY episode, username HAVING streams >= {_FEWEST_STREAMS}
+QUALIFY row_number() OVER (PARTITION BY episode ORDER BY streams DESC, username) <= $top
+ORDER BY streams DESC, username
 """
 
 _EXEMPT = f"""
-SELECT username, verb, target, sum(seats * (least(ended, $end) - greatest(arrived, $start))) AS spent FROM requests
-WHERE list_contains($exempt::VARCHAR[], priority_level) AND held IS NOT NULL AND ended > $start AND arrived < $end
-GROUP BY username, verb, target HAVING spent > greatest({SECOND}, $end - $start, (
-    SELECT coalesce(sum(work), 0) FROM loads WHERE episode = $episode))
-ORDER BY spent DESC, 1, 2, 3 LIMIT 1
+WITH spent AS (
+    SELECT episode, username, verb, target, until + 1 - since AS lasted,
+        sum(seats * (least(ended, until + 1) - greatest(arrived, since))) AS spent
+    FROM requests JOIN incidents ON ended > since AND arrived <= until
+    WHERE lends AND list_contains($exempt::VARCHAR[], priority_level) AND held IS NOT NULL GROUP BY ALL)
+SELECT DISTINCT ON (episode) episode, username, verb, target, spent / lasted
+FROM spent LEFT JOIN (SELECT episode, sum(work) AS own FROM loads GROUP BY episode) USING (episode)
+WHERE spent > greatest({SECOND}, lasted, own) ORDER BY spent DESC, username, verb, target
 """
 
 
@@ -109,78 +141,74 @@ class Blame:
     """`find_episodes` must have run, and found some."""
 
     def __init__(self, traffic: Traffic, top: int | None) -> None:
-        self._traffic, self._database, self._top = traffic, traffic.database, top
+        self._traffic, self._database, self._top = traffic, traffic.database, top or 2**62
         self._database.run(_LOADS)
         self._database.run(_REJECTIONS)
 
     def causes(self, levels: Sequence[str]) -> list[Culprit]:
         """Over all episodes of each of these levels."""
         causes = self._causes("priority_level")
-        return [cause for level in levels for cause in causes.get(level, [])]
+        return [cause for level in levels for cause in causes[level]]
 
     def incidents(self, episodes: Sequence[Episode]) -> list[Incident]:
+        """Each query covers all of them, since a week may have thousands."""
         causes = self._causes("episode")
-        return [self._incident(episode, causes.get(episode.number, [])) for episode in episodes]
+        self._put_incidents(episodes, causes)
+        hurt, streamed = (self._by_scope(query, top=self._top) for query in (_HURT, _STREAMED))
+        levels = self._traffic.configuration.active_levels
+        exempt = self._by_scope(_EXEMPT, exempt=[name for name, level in levels.items() if level.exempt])
+        extent = self._by_scope(_EXTENT)
+
+        def incident(episode: Episode) -> Incident:
+            number, level = episode.number, episode.priority_level
+            hurt_count, ticks, held, work_high, etcd, webhooks = extent[number][0]
+            waited, kind = max((etcd, "etcd"), (webhooks, "webhooks"))
+            loads = (ExemptUserLoad._make((*what, round(seats, 2))) for *what, seats in exempt[number])
+            return Incident(
+                priority_level=level,
+                start=timestamp(episode.start),
+                end=timestamp(episode.end),
+                seconds=round(episode.end - episode.start, 6),
+                rejected=episode.rejected,
+                causes=causes[number],
+                hurt=[HurtUser(*row) for row in hurt[number]],
+                hurt_count=hurt_count,
+                dependency=DependencyTime(kind, round(waited / held, 4)) if waited > held / 2 else None,
+                streamed_lists=[NamedCount(*row) for row in streamed[number]],
+                exempt_load=next(loads, None),
+                unexplained=not causes[number] or 0 < work_high < ticks * _TICK * self._nominal(level) / 2,
+            )
+
+        return [incident(episode) for episode in episodes]
 
     def _causes(self, scope: str) -> dict[object, list[Culprit]]:
-        causes: dict[object, list[Culprit]] = {}
-        for key, *figures, mostly in self._database.rows(_CAUSES.format(scope=scope), top=self._top or 2**62):
-            causes.setdefault(key, []).append(Culprit._make((*figures, Work(*mostly))))
+        causes = defaultdict(list)
+        for key, rows in self._by_scope(_CAUSES.format(scope=scope), top=self._top).items():
+            causes[key] = [Culprit._make((*figures, Work(*mostly))) for *figures, mostly in rows]
         return causes
 
-    def _incident(self, episode: Episode, causes: list[Culprit]) -> Incident:
-        database = self._database
-        # Lease renewals come first, and the main cause of the trouble last.
-        hurt = database.rows(
-            f"""
-            SELECT username, count(*), count(*) FILTER (lease) AS leases FROM rejections WHERE episode = $episode
-            GROUP BY username ORDER BY leases DESC, username = $culprit, 2 DESC, 1 {limit(self._top)}
-            """,
-            episode=episode.number,
-            culprit=causes[0].user if causes else "",
-        )
-        hurt_count, ticks = database.row(
-            f"SELECT count(DISTINCT username), count(DISTINCT arrived // {_TICK}) "
-            "FROM rejections WHERE episode = $episode",
-            episode=episode.number,
-        )
-        held, work_high, etcd, webhooks = database.row(
-            "SELECT coalesce(sum(COLUMNS(['held', 'work_high', 'etcd', 'webhooks'])), 0) "
-            "FROM loads WHERE episode = $episode",
-            episode=episode.number,
-        )
-        waited, kind = max((etcd, "etcd"), (webhooks, "webhooks"))
-        streamed = database.rows(
-            _STREAMED + limit(self._top), level=episode.priority_level, start=episode.start, end=episode.end
-        )
-        return Incident(
-            priority_level=episode.priority_level,
-            start=timestamp(episode.start),
-            end=timestamp(episode.end),
-            seconds=round(episode.end - episode.start, 6),
-            rejected=episode.rejected,
-            causes=causes,
-            hurt=[HurtUser(*row) for row in hurt],
-            hurt_count=hurt_count,
-            dependency=DependencyTime(kind, round(waited / held, 4)) if waited > held / 2 else None,
-            streamed_lists=[NamedCount(*row) for row in streamed],
-            exempt_load=self._exempt_load(episode),
-            unexplained=not causes
-            or 0 < work_high < ticks * _TICK * self._nominal(episode.priority_level) / 2,
-        )
+    def _by_scope(self, query: str, **parameters: object) -> dict[object, list[list[Any]]]:
+        """A query's rows, by their first column and without it."""
+        found = defaultdict(list)
+        for scope, *row in self._database.rows(query, **parameters):
+            found[scope].append(row)
+        return found
 
-    def _exempt_load(self, episode: Episode) -> ExemptUserLoad | None:
+    def _put_incidents(self, episodes: Sequence[Episode], causes: Mapping[object, list[Culprit]]) -> None:
         configuration = self._traffic.configuration
-        level = configuration.active_levels.get(episode.priority_level)
-        if configuration.release < FIRST_WITH_EXEMPT_APART or level is None or not level.lendable_percent:
-            return None
-        start, end = round(episode.start * SECOND), round(episode.end * SECOND) + 1
-        exempt = [name for name, other in configuration.active_levels.items() if other.exempt]
-        rows = self._database.rows(_EXEMPT, exempt=exempt, start=start, end=end, episode=episode.number)
-        if not rows:
-            return None
-        user, verb, resource, spent = rows[0]
-        return ExemptUserLoad(user, verb, resource, round(spent / (end - start), 2))
+        # Exempt load takes the seats that a level lends.
+        lending = {
+            name
+            for name, level in configuration.active_levels.items()
+            if level.lendable_percent and configuration.release >= FIRST_WITH_EXEMPT_APART
+        }
+        rows = []
+        for level, start, end, _, number in episodes:
+            culprit = causes[number][0].user if causes[number] else ""
+            rows.append(
+                (number, level, round(start * SECOND), round(end * SECOND), culprit, level in lending)
+            )
+        self._database.put("incidents", rows, **_INCIDENT_COLUMNS)
 
     def _nominal(self, level: str) -> int:
         """0 if it is not known."""

@@ -29,10 +29,9 @@ SELECT outcome::VARCHAR, count(*) FROM asked WHERE NOT classified GROUP BY ALL
 """
 # Most of these are 0 in most logs, which saves the query that would tell more.
 _ODDITIES = f"""
-SELECT count(*) FILTER (outcome = 'other-429'::outcome), count(*) FILTER (NOT has_user),
-    count(*) FILTER (streams_list AND NOT rejected AND NOT from_server), count(caller),
-    count(*) FILTER (coalesce(queue_wait, estimated_wait) > {_LONG_WAIT}),
-    count(*) FILTER (verb IN ('get', 'list', 'watch'))
+SELECT count_if(outcome = 'other-429'::outcome), count_if(NOT has_user),
+    count_if(streams_list AND NOT rejected AND NOT from_server), count(caller),
+    count_if(coalesce(queue_wait, estimated_wait) > {_LONG_WAIT}), count_if(verb IN ('get', 'list', 'watch'))
 FROM chosen
 """
 # A level can hold its clients up without rejecting any.
@@ -69,7 +68,9 @@ def summarise(
     first, last = database.row("SELECT min(arrived), max(arrived) FROM judged")
     outcomes = Counter(dict(database.rows(_OUTCOMES)))
     early = [outcomes.pop(name, 0) for name in ("unauthenticated", "impersonation-refused", "malformed")]
-    other_429s, without_user, streamed_lists, impersonated, waited, reads = database.row(_ODDITIES)
+    other_429s, without_user, streamed_lists, impersonated, waited, reads = (
+        count or 0 for count in database.row(_ODDITIES)
+    )
     habits = reading_habits(database, resources, top) if whole and reads >= FEWEST else []
     habits += hasty_retries(database, top) if whole and rejected >= FEWEST else []
     edits, unmatched = traffic.history.edits, _unmatched(traffic, question)

@@ -36,7 +36,6 @@ CREATE TABLE judged AS
 SELECT log, sender, (kind + action_part + coalesce(place_part, 0) + {{era_part}})::UBIGINT AS shape, call,
     coalesce(actions.namespace, events.namespace, '') AS namespace, status, outcome, arrived,
     CASE WHEN ended < arrived OR ended > {_LAST_MOMENT} THEN arrived ELSE ended END AS ended,
-    coalesce(repeated.closed, events.closed) AS closed,
     queue_wait, etcd, webhooks, {{texts}} NULL::BIGINT AS estimated_wait
 FROM events
 LEFT JOIN repeated USING (id, arrived)
@@ -45,6 +44,8 @@ JOIN (SELECT operation, action_part, namespace FROM operations JOIN numbered USI
 LEFT JOIN named ON named.name = coalesce(actions.namespace, events.namespace, '')
 WHERE rank < {ONLY_RECEIVED} AND coalesce(repeated.kept = events.rowid, true) AND arrived >= $since AND arrived < $until
 """
+
+_TEXTS = "audit_id, uri, operation, coalesce(repeated.closed, events.closed) AS closed,"
 
 # A write is charged for the watches of its resource. Those of one object, node or namespace are left out here.
 _WATCHERS = f"""
@@ -59,7 +60,7 @@ GROUP BY ALL
 
 _REQUESTS = """
 CREATE VIEW requests AS
-SELECT judged.rowid AS request, * EXCLUDE (client, sender, identity),
+SELECT judged.rowid AS request, * EXCLUDE (sender, identity),
     outcome <= 'rejected'::outcome AND flow_schema IS NOT NULL AS classified,
     outcome = 'rejected'::outcome AS rejected,
     CASE WHEN outcome < 'rejected'::outcome THEN ended - arrived END AS latency,
@@ -123,7 +124,7 @@ def judge(
     database.put("numbered", numbered, action="UBIGINT", action_part="BIGINT", namespace="VARCHAR")
     named = ((name, number * per_place) for number, name in enumerate(places) if number)
     database.put("named", named, name="VARCHAR", place_part="BIGINT")
-    query = _JUDGED.format(era_part=f"{era} * {per_era}", texts="audit_id, uri," if texts else "")
+    query = _JUDGED.format(era_part=f"{era} * {per_era}", texts=_TEXTS if texts else "")
     database.run(query, since=since, until=until)
     database.run("DROP TABLE events; DROP TABLE repeated")
 

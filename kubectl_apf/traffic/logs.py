@@ -36,6 +36,7 @@ SELECT log, count(*) FILTER (rank = {ONLY_RECEIVED}), count(*) FILTER (rank < {O
     min(arrived), max(arrived), min(coalesce(ended, closed, arrived)), max(coalesce(ended, arrived))
 FROM events WHERE rank IS NOT NULL AND arrived BETWEEN 0 AND {_LAST_SECOND * SECOND} GROUP BY log
 """
+_MISDATED = f"SELECT count(*) FROM events WHERE rank IS NOT NULL AND (arrived < 0 OR arrived > {_LAST_SECOND * SECOND})"
 
 
 @contextmanager
@@ -55,6 +56,8 @@ def open_logs(
     """
     with private_database() as database:
         logs = read_logs(database, names, texts, advance)
+        if misdated := database.row(_MISDATED)[0]:
+            log.warning("left out events that are dated before 1970 or after 2106: %s", f"{misdated:,}")
         spans = database.rows(_SPANS)
         _check_stages(sum(span[1] for span in spans), sum(span[2] for span in spans))
         first, last = min(span[3] for span in spans), max(span[4] for span in spans)

@@ -41,7 +41,7 @@ def read_logs(database: Database, names: Sequence[str], texts: bool, advance: Ad
     passed_over = []
     # One thread feeds DuckDB while this one unpacks the next piece.
     with ThreadPoolExecutor(1) as pool:
-        reader = _Reader(database, pool, texts, advance)
+        reader = _Reader(database, pool, texts, advance, len(names) == 1)
         try:
             for member in members(names, advance):
                 if not reader.read(member):
@@ -85,7 +85,10 @@ class _Piece(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, database: Database, pool: ThreadPoolExecutor, texts: bool, advance: Advance) -> None:
+    def __init__(
+        self, database: Database, pool: ThreadPoolExecutor, texts: bool, advance: Advance, one_name: bool
+    ) -> None:
+        self._one_name = one_name
         self.files: list[LogFile] = []
         self.named: list[LogFile] = []
         self._database, self._pool, self._texts, self._advance = database, pool, texts, advance
@@ -146,7 +149,8 @@ class _Reader:
             path = self._write(iter(lambda: member.stream.read(1 << 20), b""))
         else:
             path = f"/dev/fd/{member.descriptor}"
-        names = saved.insert(self._database, path, member.name, len(self.files), self._texts)
+        alone = self._one_name and member.named
+        names = saved.insert(self._database, path, member.name, len(self.files), self._texts, alone)
         self.files += [LogFile(name, events=1) for name in names]
 
     def _read_log(self, member: Member, file: LogFile) -> None:

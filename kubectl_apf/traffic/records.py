@@ -1,4 +1,4 @@
-"""Requests as an audit log records them. Times are seconds since the epoch."""
+"""Times, names and identities as an audit log gives them. Times are seconds since the epoch."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -27,26 +27,6 @@ class Window(NamedTuple):
 
     since: float | None = None
     until: float | None = None
-
-
-class LoggedRequest(NamedTuple):
-    identity: Identity
-    """The impersonated one, where there is one."""
-    request: Request
-    uri: str
-    user_agent: str
-    arrived: float
-    ended: float | None
-    """When it left APF. For a watch, that is when it began to respond. None if the log does not say."""
-    status: int
-    reached_apf: bool
-    """False if it was refused earlier. Whether it bypassed APF is for the matcher to say."""
-    rejected: bool
-    """By APF, as opposed to any other 429."""
-    queue_wait: float | None
-    groups_known: bool
-    log: int
-    """The position of its file among those read."""
 
 
 def timestamp(seconds: float) -> str:

@@ -14,8 +14,9 @@ CREATE TABLE repeated AS
 SELECT id, arrived, arg_min(rowid, (rank::BIGINT << 48) + rowid) AS kept, max(closed) AS closed,
     count(*) > bit_count(bit_or(1 << rank)) AS copied, min(log) AS first_log, max(log) AS last_log
 FROM events
-WHERE rank < {ONLY_RECEIVED} AND hash(id, arrived) IN (
-    SELECT hash(id, arrived) FROM events WHERE rank < {ONLY_RECEIVED} GROUP BY ALL HAVING count(*) > 1)
+WHERE rank < {ONLY_RECEIVED} AND id IS NOT NULL AND hash(id, arrived) IN (
+    SELECT hash(id, arrived) FROM events WHERE rank < {ONLY_RECEIVED} AND id IS NOT NULL
+    GROUP BY ALL HAVING count(*) > 1)
 GROUP BY id, arrived
 """
 
@@ -28,7 +29,8 @@ WHERE rank < {ONLY_RECEIVED} AND client IN (SELECT client FROM clients WHERE NOT
 DELETE FROM events WHERE id IN (SELECT id FROM served) AND client IN (SELECT client FROM clients WHERE NOT has_user);
 UPDATE events SET operation = served.operation,
     ended = CASE WHEN rank = {BEST} THEN greatest(ended, arrived + executed) ELSE ended END,
-    queue_wait = CASE WHEN executed IS NULL THEN queue_wait ELSE greatest(ended - arrived - executed, 0) END
+    queue_wait = CASE WHEN executed IS NULL THEN queue_wait
+        ELSE try_cast(greatest(ended - arrived - executed, 0) AS INTEGER) END
 FROM served WHERE events.id = served.id
 """
 

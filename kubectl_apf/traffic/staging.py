@@ -16,7 +16,7 @@ CREATE TYPE outcome AS ENUM (
 CREATE TABLE events (
     piece INTEGER, log INTEGER, rank TINYINT, id UBIGINT, client UBIGINT, operation UBIGINT, call UBIGINT,
     namespace VARCHAR, status SMALLINT, outcome outcome, arrived BIGINT, ended BIGINT, closed BIGINT,
-    queue_wait BIGINT, etcd BIGINT, webhooks BIGINT{texts});
+    queue_wait INTEGER, etcd INTEGER, webhooks INTEGER{texts});
 CREATE TABLE clients (
     client UBIGINT, username VARCHAR, groups VARCHAR[], caller VARCHAR, source VARCHAR, user_agent VARCHAR,
     has_user BOOLEAN);
@@ -119,10 +119,7 @@ WITH flat AS MATERIALIZED (
             ELSE split_part(uri, '?', 2) END AS query,
         CASE WHEN verb = 'watch' THEN contains(uri, 'metadata.name') OR contains(uri, 'spec.nodeName') END AS narrow,
         CASE WHEN api_group = 'flowcontrol.apiserver.k8s.io' THEN contains(uri, 'dryRun=') END AS dry_run,
-        CASE WHEN audit_id <> '' THEN hash(audit_id) ELSE hash(uri, username, source) END AS id,
-        hash(uri, source) AS call, hash(username, groups, caller, source, user_agent, has_user) AS client,
-        hash(verb, api_group, resource, subresource, path, query, narrow, dry_run, message,
-            logged_schema, logged_level, logged_seats, logged_extra) AS operation
+        {keys}
     FROM ({source})),
 new_clients AS (
     INSERT INTO clients
@@ -138,11 +135,16 @@ new_operations AS (
         row(first(logged_schema), first(logged_level), first(logged_seats), first(logged_extra))
     FROM flat GROUP BY operation)
 INSERT INTO events
-SELECT piece, log, rank, id, client, operation, call,
-    CASE WHEN referenced THEN namespace END, status, outcome, arrived, ended, closed,
-    queue_wait, etcd, webhooks{texts}
-FROM flat
+SELECT piece, log, rank, {identifier}, client, operation, call, namespace, status, outcome, arrived, ended, closed,
+    try_cast(queue_wait AS INTEGER), try_cast(etcd AS INTEGER), try_cast(webhooks AS INTEGER){texts}
+FROM {events}
 """
+_KEYS = """
+hash(uri, source) AS call, hash(username, groups, caller, source, user_agent, has_user) AS client,
+hash(verb, api_group, resource, subresource, path, query, narrow, dry_run, message,
+    logged_schema, logged_level, logged_seats, logged_extra) AS operation
+"""
+_IDENTIFIER = "CASE WHEN audit_id <> '' THEN hash(audit_id) ELSE hash(uri, username, source) END"
 
 
 def create_tables(database: Database, texts: bool) -> None:
@@ -151,4 +153,29 @@ def create_tables(database: Database, texts: bool) -> None:
 
 def insert(database: Database, texts: bool, source: str = _FROM_JSON, **parameters: object) -> None:
     """`source` has the columns of _FROM_JSON, which takes `paths`, their `logs`, and the first one's `piece`."""
-    database.run(_INSERT.format(source=source, texts=", audit_id, uri" if texts else ""), **parameters)
+    events = "(SELECT * REPLACE (CASE WHEN referenced THEN namespace END AS namespace) FROM flat)"
+    query = _INSERT.format(
+        source=source, keys=_KEYS, identifier=_IDENTIFIER, events=events, texts=_texts(texts)
+    )
+    database.run(query, **parameters)
+
+
+def insert_keyed(
+    database: Database, texts: bool, source: str, identified: bool, **parameters: object
+) -> None:
+    """For a `source` that also has `call`, `client` and `operation`. Most of its text is then never read.
+
+    It has each client and operation in a row that `introduces` it. Only `identified` rows can be found as repeats.
+    """
+    query = _INSERT.format(
+        source=f"FROM ({source}) WHERE introduces",
+        keys="",
+        identifier=_IDENTIFIER if identified else "NULL",
+        events=f"({source})",
+        texts=_texts(texts),
+    )
+    database.run(query, **parameters)
+
+
+def _texts(kept: bool) -> str:
+    return ", audit_id, uri" if kept else ""

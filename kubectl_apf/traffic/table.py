@@ -6,7 +6,6 @@
 |---|---|
 | `request`, `log` | A number of its own, and the position of its file in `Traffic.logs` and `Traffic.servers` |
 | `arrived`, `ended` | Since the epoch. A watch ends when it starts to respond. `ended` is null if not logged. |
-| `closed` | When a watch closed, or null |
 | `username`, `groups` | Who APF saw: the impersonated user, if any. `groups` is null where the log lacks them. |
 | `caller` | Who impersonated, or null |
 | `source`, `user_agent` | The first address, and the agent |
@@ -14,7 +13,9 @@
 | `verb`, `api_group`, `resource`, `subresource`, `namespace`, `url` | As in `Request` |
 | `target` | The resource as kubectl spells it, or the path |
 | `call` | Equal for the same URI from the same address, as a request and its retries are |
-| `audit_id`, `uri` | Only there if the logs were opened with `texts` |
+| `client` | Equal for requests that agree in the five rows above |
+| `audit_id`, `uri`, `operation` | Only there if the logs were opened with `texts`, like the next |
+| `closed` | When a watch closed, or null |
 | `has_query` | False for a list or a watch from a log with no queries. The next row then says nothing. |
 | `unlimited`, `selector`, `later_page`, `single` | What a list asks for |
 | `streams_list` | A watch that starts with the current objects. Audit logs do not show when it gave up its seats. |
@@ -34,17 +35,13 @@
 | `etcd`, `webhooks` | Time spent waiting for them, which is logged for slow requests from 1.24 |
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.flowcontrol.identity import Identity
-from kubectl_apf.flowcontrol.requests import Request
 from kubectl_apf.traffic.creations import CreationHistory
 from kubectl_apf.traffic.database import Database
-from kubectl_apf.traffic.records import LoggedRequest, implied_identity
 from kubectl_apf.traffic.shapes import Shape
 
 
@@ -65,21 +62,3 @@ class Traffic:
             raise ApfError(
                 f"the API server's own log names no users, and {purpose} needs them. Give audit logs."
             )
-
-    def requests(self) -> Iterator[LoggedRequest]:
-        """Every row as a value, in the order of the logs. The logs must have been opened with `texts`."""
-
-        @lru_cache(maxsize=65_536)
-        def identity_of(user: str, groups: tuple[str, ...]) -> tuple[Identity, bool]:
-            return (Identity(user, groups), True) if groups else implied_identity(user)
-
-        for row in self.database.stream(
-            """
-            SELECT username, groups, verb, url, api_group, resource, subresource, namespace,
-                uri, user_agent, arrived / 1e6, ended / 1e6, status, outcome <= 'rejected'::outcome, rejected,
-                queue_wait / 1e6, log
-            FROM requests ORDER BY log, coalesce(ended, closed), arrived, audit_id
-            """
-        ):
-            identity, groups_known = identity_of(row[0], tuple(row[1] or ()))
-            yield LoggedRequest._make((identity, Request(*row[2:8]), *row[8:16], groups_known, row[16]))

@@ -28,9 +28,23 @@ def test_a_saved_table_gives_the_same_report(apf, tmp_path):
     assert table.stat().st_mode & 0o077 == 0 and sorted(os.listdir(tmp_path)) == ["a.log", table.name]
 
 
-def test_version_1_opens(apf):
-    """Written from storm.log.gz and httplog.txt. Never write it again."""
-    found = apf("audit", TESTS / "stored" / "requests-1.parquet", "--from", "builtin", "-o", "json").json()
+def test_a_table_beside_its_log_or_its_copy_counts_each_request_once(apf, tmp_path):
+    log, table = write(tmp_path / "a.log", "".join(islice(lines(3), 500))), tmp_path / "a.parquet"
+    flags = ("--from", "builtin", "--top", 0, "-o", "json")
+    expected = apf("audit", log, "--save", table, *flags).json()
+    for other in (log, shutil.copy(table, tmp_path / "b.parquet")):
+        done = apf("audit", table, other, *flags)
+        assert done.json()["groups"] == expected["groups"] and "left out repeats" in done.stderr
+    os.remove(log)
+    assert apf("audit", tmp_path, *flags).json()["groups"] == expected["groups"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_opens_and_can_be_saved_again(apf, tmp_path, version):
+    """Written from storm.log.gz and httplog.txt. Never write them again."""
+    stored, again = TESTS / "stored" / f"requests-{version}.parquet", tmp_path / "again.parquet"
+    found = apf("audit", stored, "--from", "builtin", "--save", again, "-o", "json").json()
+    assert apf("audit", again, "--from", "builtin", "-o", "json").json() == found
     assert (found["requests"], found["rejected"], found["withoutUser"]) == (605, 115, 5)
     assert [habit["requests"] for habit in found["habits"]] == [487, 487]
 
@@ -38,8 +52,9 @@ def test_version_1_opens(apf):
 @pytest.mark.parametrize(
     ("about", "message"),
     [
-        ({"version": 2}, "Upgrade"),
+        ({"version": 3}, "Upgrade"),
         ({"version": 1, "logs": []}, "damaged"),
+        ({"version": 2, "logs": []}, "damaged"),
         (None, "not one that audit --save"),
     ],
 )

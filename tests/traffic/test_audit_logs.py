@@ -429,3 +429,10 @@ def test_damage_anywhere_is_skipped_or_refused(tmp_path, warnings):
                 for member in members([path]):
                     blocks = pieces.content_of(member, pieces.LogFile(path)).blocks or ()
                     assert b"".join(blocks).count(b"requestURI") <= 12, shape
+
+
+def test_an_event_from_a_clock_that_was_never_set_is_left_out_with_a_warning(apf, tmp_path):
+    misdated = event(requestReceivedTimestamp="0001-01-01T00:00:00.000000Z")
+    log = write(tmp_path / "audit.log", json_lines([event(), misdated]))
+    done = apf("audit", log, "--from", "builtin", "-o", "json")
+    assert done.json()["requests"] == 1 and "dated before 1970 or after 2106: 1" in done.stderr
