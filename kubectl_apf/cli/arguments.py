@@ -1,7 +1,5 @@
 """A command line, read by kubectl's rules. Running, help and completion all start from here."""
 
-import glob
-import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +10,6 @@ from kubectl_apf.cli.global_options import (
     connection_flags,
     connection_words,
     global_name,
-    parse_switch,
 )
 from kubectl_apf.errors import UsageError, did_you_mean, nearest
 from kubectl_apf.kube.connection_flags import ConnectionFlags
@@ -21,8 +18,6 @@ from kubectl_apf.quoting import shell_line
 _HELP = ("-h", "--help")
 # As in kubectl, these stand alone, and any other value must be attached with "=".
 BARE_VALUES = {"--dry-run": "client"}
-# The placeholders of the parameters that name files.
-_PATHS = ("FILE", "FILE.zip", "LOG...", "SOURCE")
 _NUMBER = re.compile(r"-[0-9.]")
 
 
@@ -194,34 +189,6 @@ def refuse_unknown(line: CommandLine) -> None:
     for name, value in line.flags:
         if value is None and _takes_value(name, options):
             raise UsageError(f"flag needs an argument: {name}")
-
-
-def parser_words(line: CommandLine) -> list[str]:
-    """The command's own flags and operands, in the plain form that its parser takes."""
-    options = line.options
-    valued: list[str] = []
-    switches: dict[str, list[str]] = {}
-    for name, value in line.flags:
-        if option := options.get(name):
-            if option.is_flag:
-                opposite = option.secondary_opts if name in option.opts else option.opts
-                switches[option.name] = [name] if parse_switch(name, value) else opposite[:1]
-            else:
-                valued += [word for item in _expanded(value or "", option) for word in (name, item)]
-    chosen = [word for words in switches.values() for word in words]
-    operands = list(line.operands)
-    if arguments := parameters_of(line.command, "argument"):
-        operands = [item for word in operands for item in _expanded(word, arguments[-1])]
-    return [*line.path[1:], *valued, *chosen, *(["--", *operands] if operands else [])]
-
-
-def _expanded(word: str, parameter: Any) -> list[str]:
-    """No shell expands -f=*.yaml, and those of Windows expand neither a pattern nor ~."""
-    if parameter.metavar not in _PATHS or os.path.lexists(word):
-        return [word]
-    path = os.path.expanduser(word)
-    takes_several = parameter.multiple or parameter.nargs != 1
-    return (takes_several and sorted(glob.glob(path))) or [path]
 
 
 def without_credentials(line: CommandLine) -> str:

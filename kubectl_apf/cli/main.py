@@ -10,14 +10,14 @@ from collections.abc import Sequence
 
 from kubectl_apf.cli.arguments import (
     CommandLine,
-    parser_words,
     read_command_line,
     refuse_unknown,
     without_credentials,
 )
 from kubectl_apf.cli.commands import FINDING_COMMANDS, subcommands_of
 from kubectl_apf.cli.global_options import connection_words
-from kubectl_apf.cli.usage import help_for, parser_complaint
+from kubectl_apf.cli.usage import help_for
+from kubectl_apf.cli.values import values_of
 from kubectl_apf.errors import ApfError, UsageError
 from kubectl_apf.render.connection import use_flags
 from kubectl_apf.render.origin import begin_run
@@ -134,14 +134,10 @@ def _invoke(line: CommandLine, flags: object) -> int:
     import typer
 
     try:
-        with line.parsers[0].make_context(line.title, parser_words(line), obj=flags) as context:
-            line.parsers[0].invoke(context)
+        with typer.Context(line.command, obj=flags):
+            line.command.callback(**values_of(line))
     except typer.Exit as done:
         return done.exit_code
-    except typer.Abort:
-        return INTERRUPTED
-    except typer.TyperException as error:
-        raise UsageError(parser_complaint(error, line)) from None
     return 0
 
 

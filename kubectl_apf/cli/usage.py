@@ -1,4 +1,4 @@
-"""Help and usage errors, laid out and worded as kubectl's are."""
+"""Help, laid out and worded as kubectl's is."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,17 +6,9 @@ from typing import Any
 from kubectl_apf.cli.arguments import BARE_VALUES, CommandLine
 from kubectl_apf.cli.commands import SECTIONS, choices_of, parameters_of, subcommands_of, summary_of
 from kubectl_apf.cli.global_options import GLOBAL_FLAGS
-from kubectl_apf.errors import did_you_mean
 
 # The same in a pipe, which often ends in a pager on the same terminal.
 _WIDTH = 80
-# By the type of pydantic's error, and filled in from its context.
-_REQUIREMENTS = {
-    "int_parsing": "a valid integer",
-    "float_parsing": "a valid number",
-    "greater_than_equal": "greater than or equal to {ge}",
-    "less_than_equal": "less than or equal to {le}",
-}
 _GLOBAL_FLAGS_HINT = 'Use "kubectl apf options" for the connection flags, which every command takes.'
 
 
@@ -104,14 +96,14 @@ def _entries(title: str, entries: Iterable[tuple[str, Any]]) -> list[str]:
     for name, parameter in entries:
         sentences = [
             parameter.help or "",
-            _one_of(parameter) if parameter.metavar else "",
+            one_of(parameter) if parameter.metavar else "",
             _default(parameter),
         ]
         rows += [f"    {name}:", *_wrapped(" ".join(sentences), " " * 8), ""]
     return [f"{title}:", *rows] if rows else []
 
 
-def _one_of(parameter: Any) -> str:
+def one_of(parameter: Any) -> str:
     return f"One of: {', '.join(choices)}." if (choices := choices_of(parameter)) else ""
 
 
@@ -149,38 +141,8 @@ def _spelling(option: Any) -> str:
     return f"{names}[={value}]" if _long_name(option) in BARE_VALUES else f"{names}={value}"
 
 
-def parser_complaint(error: Exception, line: CommandLine) -> str:
-    """What the parser refused, with the value and the valid ones named."""
-    import typer
-
-    arguments = parameters_of(line.command, "argument")
-    if not isinstance(error, typer.BadParameter) or error.param is None:
-        takes_any_number = any(argument.nargs != 1 for argument in arguments)
-        surplus = () if takes_any_number else line.operands[len(arguments) :]
-        return f"unexpected arguments: {' '.join(surplus)}" if surplus else str(error)
-    parameter = error.param
-    if parameter in arguments:
-        name = parameter.metavar or parameter.name.upper()
-        rest = list(line.operands[arguments.index(parameter) :])
-        typed = rest[:1] if parameter.nargs == 1 else rest
-    else:
-        name = _long_name(parameter)
-        typed = [value or "" for flag, value in line.flags if flag in parameter.opts]
-    if not typed:
-        return f"{name} is required. {_one_of(parameter)}".strip()
-    choices = choices_of(parameter)
-    if wrong := [word for word in typed if choices and word not in choices]:
-        hint = did_you_mean(wrong[-1], choices)
-        return f'invalid argument "{wrong[-1]}" for {name}. {_one_of(parameter)}{hint}'
-    value = f' "{typed[0]}"' if len(typed) == 1 else ""
-    return f"invalid argument{value} for {name}: {_reason(error)}"
-
-
-def _reason(error: Exception) -> str:
-    from pydantic import ValidationError
-
-    if isinstance(error.__cause__, ValidationError):
-        fault = error.__cause__.errors()[0]
-        if requirement := _REQUIREMENTS.get(fault["type"]):
-            return "it must be " + requirement.format_map(fault.get("ctx", {}))
-    return str(error)
+def name_of(parameter: Any) -> str:
+    """As an error names it."""
+    if parameter.param_type_name == "option":
+        return _long_name(parameter)
+    return str(parameter.metavar or parameter.name.upper())

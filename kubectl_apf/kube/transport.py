@@ -15,14 +15,12 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from kubernetes.client import ApiClient, Configuration
-from kubernetes.client.exceptions import ApiException
-from kubernetes.client.rest import should_bypass_proxies
 from urllib3 import HTTPResponse, Retry, exceptions
 
 from kubectl_apf import __version__
 from kubectl_apf.errors import ApfError
 from kubectl_apf.flowcontrol.objects import Json
+from kubectl_apf.kube.official_client import ApiException, ClientSettings, RestClient, should_bypass_proxies
 from kubectl_apf.kube.responses import Response
 
 USER_AGENT = f"kubectl-apf/{__version__}"
@@ -58,7 +56,7 @@ class Transport:
         proxy_url: str = "",
     ) -> None:
         self._server, self._timeout, self._max_bytes = server, timeout, max_bytes
-        settings = Configuration(host=server)
+        settings = ClientSettings(host=server)
         settings.verify_ssl = tls is None or tls.verify_mode != ssl.CERT_NONE
         settings.tls_server_name = server_name
         settings.connection_pool_maxsize = _KEPT_CONNECTIONS
@@ -69,11 +67,11 @@ class Transport:
         settings.proxy_ssl_context = tls
         warnings.simplefilter("ignore", exceptions.InsecureRequestWarning)
         logging.getLogger("urllib3").setLevel(logging.ERROR)
-        self._api = ApiClient(settings)
+        self._api = RestClient(settings)
         if tls:
-            # Configuration takes keys only as files, which would have to stay on disk for the whole run.
-            # It has no public way to take a context, so a test pins this one.
-            self._api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+            # The settings take keys only as files, which would have to stay on disk for the whole run.
+            # There is no public way to take a context, so a test pins this one.
+            self._api.pool_manager.connection_pool_kw["ssl_context"] = tls
 
     def send(
         self,
@@ -88,7 +86,7 @@ class Transport:
             deadline = time.monotonic() + self._timeout
         seconds_left = max(deadline - time.monotonic(), 0.001)
         try:
-            answer = self._api.call_api(
+            answer = self._api.request(
                 method, self._server + path, headers, body, _request_timeout=seconds_left
             )
             data = self._read_body(answer.response, deadline)

@@ -8,9 +8,10 @@ from typing import Annotated, NamedTuple
 import pytest
 import typer
 
-from kubectl_apf.cli.arguments import parser_words, read_command_line, refuse_unknown
-from kubectl_apf.cli.commands import COMMANDS, command, load_command, new_app, subcommands_of
+from kubectl_apf.cli.arguments import read_command_line, refuse_unknown
+from kubectl_apf.cli.commands import COMMANDS, command, load_command, new_app, subcommands_of, type_of
 from kubectl_apf.cli.global_options import GLOBAL_FLAGS, connection_words
+from kubectl_apf.cli.values import values_of
 from kubectl_apf.kube.connection_flags import ConnectionFlags
 from tests.harness.binaries import NEWEST, kubernetes_binaries
 
@@ -28,33 +29,51 @@ def paths(name):
 
 
 @pytest.mark.parametrize(
-    ("text", "path", "words"),
+    ("text", "path", "values"),
     [
-        ("get -o json", "get", "-o json"),
-        ("get -ojson", "get", "-o json"),
-        ("get -o=json", "get", "-o json"),
-        ("--output=json get fs", "get", "--output json -- fs"),
-        ("--from lint get", "get", "--from lint"),
-        ("--context get --user=top lint", "lint", ""),
-        ("get --no_headers", "get", "--no-headers"),
-        ("get --no-headers --no-headers=false", "get", ""),
-        ("get -f - -f -n", "get", "-f - -f -n"),
-        ("get fs -- -o --context", "get", "-- fs -o --context"),
-        ("-v get", "get", ""),
-        ("-v 8 get", "get", ""),
-        ("--dry-run set-shares a -5", "set-shares", "--dry-run client -- a -5"),
-        ("set-shares a 5 --dry-run=server -yoyaml", "set-shares", "--dry-run server -o yaml -y -- a 5"),
-        ("isolate --username -sam", "isolate", "--username -sam"),
-        ("-A explain --from request request get x", "explain request", "request --from request -A -- get x"),
-        ("explain plc x", "explain prioritylevel", "prioritylevel -- x"),
-        ("explain flowschema.flowcontrol.apiserver.k8s.io/x", "explain flowschema", "flowschema -- x"),
-        ("create fs fs", "create flowschema", "flowschema -- fs"),
+        ("get -o json", "get", {"output": "json"}),
+        ("get -ojson", "get", {"output": "json"}),
+        ("get -o=yaml -o=json", "get", {"output": "json"}),
+        ("--output=json get fs", "get", {"output": "json", "what": "fs"}),
+        ("--from lint get", "get", {"source": "lint"}),
+        ("--context get --user=top lint", "lint", {}),
+        ("get --no_headers", "get", {"no_headers": True}),
+        ("get --no-headers --no-headers=false", "get", {"no_headers": False}),
+        ("get -f - -f -n", "get", {"files": ["-", "-n"]}),
+        ("get fs -- -o --context", "get", {"what": "fs", "names": ["-o", "--context"]}),
+        ("get --replicas 3", "get", {"replicas": 3}),
+        ("simulate a.log --scale 1.5", "simulate", {"logs": ["a.log"], "scale": 1.5}),
+        ("-v get", "get", {}),
+        ("-v 8 get", "get", {}),
+        ("--dry-run set-shares a -5", "set-shares", {"dry_run": "client", "words": ["a", "-5"]}),
+        (
+            "set-shares a 5 --dry-run=server -yoyaml",
+            "set-shares",
+            {"dry_run": "server", "output": "yaml", "yes": True, "words": ["a", "5"]},
+        ),
+        ("isolate --username -sam", "isolate", {"usernames": ["-sam"]}),
+        (
+            "-A explain --from request request get x",
+            "explain request",
+            {"source": "request", "all_namespaces": True, "verb": "get", "target": "x"},
+        ),
+        ("explain plc x", "explain prioritylevel", {"name": "x"}),
+        ("explain flowschema.flowcontrol.apiserver.k8s.io/x", "explain flowschema", {"name": "x"}),
+        ("create fs fs --level a", "create flowschema", {"name": "fs", "level": "a"}),
     ],
 )
-def test_spellings_and_positions(text, path, words):
+def test_spellings_and_positions(text, path, values):
     line = read(text)
     refuse_unknown(line)
-    assert (" ".join(line.path), " ".join(parser_words(line))) == (path, words)
+    assert (" ".join(line.path), values_of(line)) == (path, values)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_parameter_is_of_a_kind_that_is_converted(name):
+    parser = load_command(name)
+    for parameter in (found for one in (parser, *subcommands_of(parser).values()) for found in one.params):
+        assert issubclass(type_of(parameter), str | int | float)
+        assert not (parameter.callback or parameter.envvar or parameter.type_descriptor.parameter_info.parser)
 
 
 @pytest.mark.parametrize(
@@ -177,4 +196,4 @@ def test_help_has_a_usage_line_and_examples_that_parse(apf, name):
         assert commands
         for line in map(read, commands):
             refuse_unknown(line)
-            line.command.make_context("", parser_words(line)[len(line.path) - 1 :])
+            values_of(line)

@@ -82,6 +82,14 @@ def test_help_and_completion_of_flags_load_no_heavy_library():
     assert not loaded_by(*asked) & {"jinja2", "kubernetes", "pydantic", "rich", "urllib3"}
 
 
+def test_a_run_loads_neither_pydantic_nor_the_rest_of_the_official_client():
+    assert "pydantic" not in loaded_by(["get", "--from=builtin", "--replicas=2", "-o", "wide"])
+    script = "import sys, kubectl_apf.kube.client; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "kubernetes.client.rest" in loaded
+    assert not loaded & {"duckdb", "kubernetes.config", "numpy", "pydantic", "requests", "websocket"}
+
+
 def test_only_html_loads_the_template_library():
     lint = ["lint", "--from=builtin"]
     assert "jinja2" not in loaded_by(lint, [*lint, "-omarkdown"])

@@ -110,8 +110,18 @@ def parameters_of(command: Any, kind: str) -> list[Any]:
 
 
 def choices_of(parameter: Any) -> list[str]:
-    # Typer has no documented way to ask for these. The tests of help and of usage errors pin this one.
+    # Typer has no documented way to ask for these three. The tests of help and of usage errors pin this one.
     return [str(choice) for choice in parameter.type_descriptor.choices or ()]
+
+
+def type_of(parameter: Any) -> Any:
+    """Of one value: str, int, float or a StrEnum."""
+    return parameter.type_descriptor.item_type
+
+
+def range_of(parameter: Any) -> tuple[int | None, int | None]:
+    declared = parameter.type_descriptor.parameter_info
+    return declared.min, declared.max
 
 
 def summary_of(command: Any) -> str:
