@@ -3,6 +3,7 @@
 Each query names one series, once: Azure allows no more, and Google no regular expression on the name.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from kubectl_apf.monitor.targets import Target, find_servers, matchers_for, targ
 _SHORTEST_STEP = 0.5
 # A scrape is stored under the time at which it began, once it has ended.
 _SETTLED_SECONDS = 300
+_PIECE_SECONDS = 86_400
 _HISTOGRAM_PARTS = ("_bucket", "_count", "_sum")
 # Powers of two are bounds of a native histogram at any of its usual resolutions.
 _NATIVE_BOUNDS = (*(2.0**power for power in range(-8, 6)), float("inf"))
@@ -38,24 +40,27 @@ def read_rounds(
 ) -> list[StoredRound]:
     """Each target's latest scrape at about `steps` moments, spread over the part of the range that has any."""
     grid = _grid(start, end, steps)
-    selector, found = find_servers(api.label, matchers, lambda selector: api.ask(_times(selector), grid))
+    selector, found = find_servers(api.label, matchers, lambda selector: _ask_times(api, selector, grid))
     scraped = _scrape_times(found)
     # On a young Prometheus all the scrapes may lie between the last two points.
     while scraped and (closer := _narrowed(grid, scraped, steps)).step < grid.step / 2:
-        grid, scraped = closer, _scrape_times(api.ask(_times(selector), closer))
+        grid, scraped = closer, _scrape_times(_ask_times(api, selector, closer))
     narrow = [*matchers, *matchers_for({target for _, target in scraped})]
     samples = _samples(api, narrow, grid)
-    if time.time() - end < _SETTLED_SECONDS:
+    settled = time.time() - _SETTLED_SECONDS
+    if recent := [point for point, _ in scraped if point > settled]:
         # A scrape that was stored between two of the queries would be only partly there.
-        again = _scrape_times(api.ask(_times(selector), grid))
-        scraped = {moment: at for moment, at in scraped.items() if again.get(moment) == at}
+        again = _scrape_times(_ask_times(api, selector, grid._replace(start=min(recent))))
+        scraped = {
+            moment: at for moment, at in scraped.items() if moment[0] <= settled or again.get(moment) == at
+        }
     return _rounds(scraped, samples)
 
 
 def _grid(start: float, end: float, steps: int) -> Grid:
     step = max(round((end - start) / steps, 3), _SHORTEST_STEP)
     # Counted back from the end, so that the newest scrape is always among the points.
-    return Grid(end - step * int((end - start) / step + 0.5), end + 0.002, step)
+    return Grid(round(end - step * int((end - start) / step + 0.5), 3), end + 0.002, step)
 
 
 def _narrowed(grid: Grid, scraped: Mapping[Moment, float], steps: int) -> Grid:
@@ -63,8 +68,13 @@ def _narrowed(grid: Grid, scraped: Mapping[Moment, float], steps: int) -> Grid:
     return _grid(max(first - grid.step, grid.start), grid.end - 0.002, steps)
 
 
-def _times(selector: str) -> str:
-    return f"max without (flow_schema, priority_level, reason) (timestamp({selector}))"
+def _ask_times(api: QueryApi, selector: str, grid: Grid) -> list[Series]:
+    """In pieces, since Prometheus reads the range from its start again for each point of a timestamp()."""
+    query = f"max without (flow_schema, priority_level, reason) (timestamp({selector}))"
+    length = math.ceil(_PIECE_SECONDS / grid.step) * grid.step
+    starts = [grid.start + piece * length for piece in range(int((grid.end - grid.start) / length) + 1)]
+    pieces = [Grid(start, min(start + length - grid.step / 2, grid.end), grid.step) for start in starts]
+    return [series for found in api.ask_all([(query, piece) for piece in pieces]) for series in found]
 
 
 def _scrape_times(found: Sequence[Series]) -> dict[Moment, float]:
