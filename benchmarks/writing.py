@@ -10,7 +10,8 @@ from benchmarks.settings import KINDS, live_settings
 
 LOOK = f"kubectl get {KINDS} && kubectl get --raw /metrics | grep _limit_seats"
 CREATE = "create flowschema bench --username ann --verb list --resource pods --level workload-high"
-ISOLATE = "isolate --username ann --name bench --shares 5"
+# Among 1,000 tenants, a guard would refuse any new level.
+ISOLATE = "isolate --username ann --name bench --shares 5 --force"
 
 
 def patches(limited, back):

@@ -19,7 +19,15 @@ from kubectl_apf.flowcontrol.objects import (
     Rule,
 )
 from kubectl_apf.flowcontrol.seats import reachable_seats, seat_limits
-from kubectl_apf.lint import NO_FACTS, Facts, LintFinding, caused_by, gravest_first, lint
+from kubectl_apf.lint import (
+    NO_FACTS,
+    Facts,
+    LintFinding,
+    caused_by,
+    gravest_first,
+    lint,
+    rules_that_may_differ,
+)
 from kubectl_apf.requestsets.index import RuleIndex, vocabulary_of
 from kubectl_apf.requestsets.words import describe_rule
 
@@ -102,7 +110,8 @@ class Diff(NamedTuple):
 def compare(before: Configuration, after: Configuration, facts: Facts = NO_FACTS) -> Diff:
     vocabulary = vocabulary_of(before, after)
     old, new = RuleIndex(before, vocabulary), RuleIndex(after, vocabulary)
-    old_findings, new_findings = lint(old, facts._replace(flaws=())), lint(new, facts)
+    rules = rules_that_may_differ(before, after)
+    old_findings, new_findings = lint(old, facts._replace(flaws=()), rules), lint(new, facts, rules)
     moves, added = find_moves(old, new), tuple(caused_by((), new_findings, old_findings))
     # What is stock in the release that results is no hazard, though it may be less than the old one gave.
     judged = (

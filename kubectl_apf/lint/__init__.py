@@ -11,6 +11,7 @@ from kubectl_apf.lint.registry import (
     caused_by,
     gravest_first,
     lint,
+    rules_that_may_differ,
 )
 
 __all__ = [
@@ -23,4 +24,5 @@ __all__ = [
     "caused_by",
     "gravest_first",
     "lint",
+    "rules_that_may_differ",
 ]

@@ -28,7 +28,7 @@ from kubectl_apf.flowcontrol.objects import (
 )
 from kubectl_apf.flowcontrol.requests import BYPASSING_SUBRESOURCES
 from kubectl_apf.flowcontrol.resources import Resource
-from kubectl_apf.lint.registry import Context, Facts, Problem, Severity, rule
+from kubectl_apf.lint.registry import Context, Facts, Problem, Severity, routing_rule
 from kubectl_apf.requestsets.space import URL_VERBS, resource_occurs, url_occurs
 from kubectl_apf.text import Text, phrase
 
@@ -60,7 +60,7 @@ class Catalog:
                 self.by_alias[alias].append(resource)
 
 
-@rule
+@routing_rule
 def never_matches(context: Context) -> Iterator[Problem]:
     """Warning. A value passes validation and matches no real request: `pods/*`, `*/status`, the group `core`
     or `apps/v1`, a singular or capitalised resource, a subresource that bypasses APF, a verb that no URL has,

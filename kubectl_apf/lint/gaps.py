@@ -8,7 +8,7 @@ from kubectl_apf.flowcontrol.matching import covers_url
 from kubectl_apf.flowcontrol.objects import EXEMPT, LEADER_ELECTION, NonResourceRule, ResourceRule, Subject
 from kubectl_apf.flowcontrol.requests import HEALTH_URLS
 from kubectl_apf.lint.dead_values import Catalog, matches_nothing
-from kubectl_apf.lint.registry import Context, Problem, Severity, about_entry, rule
+from kubectl_apf.lint.registry import Context, Problem, Severity, about_entry, routing_rule, rule
 from kubectl_apf.requestsets.clients import is_broad
 from kubectl_apf.requestsets.examples import Example
 from kubectl_apf.requestsets.index import RuleEntry
@@ -45,7 +45,7 @@ def _missed(context: Context, entry: RuleEntry, box: Box) -> Example | None:
     return None
 
 
-@rule
+@routing_rule
 def missing_cluster_scope(context: Context) -> Iterator[Problem]:
     """Warning. A rule lists or watches in `namespaces: ["*"]` without `clusterScope: true`. It misses requests
     across all namespaces, which are the expensive ones, and the kind that controllers send.
@@ -72,7 +72,7 @@ def missing_cluster_scope(context: Context) -> Iterator[Problem]:
                 )
 
 
-@rule
+@routing_rule
 def list_without_watch(context: Context) -> Iterator[Problem]:
     """Information. A rule covers `list` and not `watch`, so the watch that follows each list lands elsewhere.
     That is right for fencing in lists, and a gap when the schema is meant to protect a controller.
@@ -112,7 +112,7 @@ def no_distinguisher(context: Context) -> Iterator[Problem]:
             )
 
 
-@rule
+@routing_rule
 def broad_exemption(context: Context) -> Iterator[Problem]:
     """A schema sends much traffic to `exempt`, where nothing limits it and it squeezes every other level. An
     error for a whole class of clients on resources. A warning for such a class on URLs other than the health
@@ -154,7 +154,7 @@ def _is_much(subject: Subject, written: ResourceRule | NonResourceRule) -> bool:
     return is_broad(subject) or ("*" in written.resources and "*" in written.api_groups)
 
 
-@rule
+@routing_rule
 def leader_election_misuse(context: Context) -> Iterator[Problem]:
     """Warning. Traffic other than leases goes to `leader-election`. That level is small, and controllers lose
     their leases when it is busy. Gets and updates of the old ConfigMap and Endpoints locks are only information.

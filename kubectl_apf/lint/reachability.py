@@ -13,7 +13,7 @@ from kubectl_apf.flowcontrol.objects import (
     FlowSchema,
     Subject,
 )
-from kubectl_apf.lint.registry import Context, Problem, Severity, about_entry, rule
+from kubectl_apf.lint.registry import Context, Problem, Severity, about_entry, routing_rule
 from kubectl_apf.requestsets.examples import Example, example_in
 from kubectl_apf.requestsets.index import RuleEntry, RuleIndex
 from kubectl_apf.requestsets.requests import request_set
@@ -61,7 +61,7 @@ def _cause(takers: list[FlowSchema]) -> FlowSchema | None:
     return next((taker for taker in takers if taker.origin), None)
 
 
-@rule
+@routing_rule
 def shadowed(context: Context) -> Iterator[Problem]:
     """No request with a real credential can reach the schema. The answer is exact: it counts cover by
     several earlier schemas together, and by the groups that a credential implies. An error, or a warning when
@@ -91,7 +91,7 @@ def shadowed(context: Context) -> Iterator[Problem]:
             )
 
 
-@rule
+@routing_rule
 def partly_shadowed(context: Context) -> Iterator[Problem]:
     """Warning. The schema receives some traffic, but none for a subject, verb, resource, namespace or URL
     that it names, because a broader schema sends that to another level first. A narrow rule that is carved
@@ -170,7 +170,7 @@ def _carved_out(index: RuleIndex, taker: RuleEntry, entry: RuleEntry) -> bool:
     return taker.schema.precedence <= FIRST_PRECEDENCE or (within(taker, entry) and not within(entry, taker))
 
 
-@rule
+@routing_rule
 def precedence_tie(context: Context) -> Iterator[Problem]:
     """Two schemas with the same precedence and different levels match the same request, so the order of
     their names decides, and a rename would move traffic. A warning, or information when it takes a client

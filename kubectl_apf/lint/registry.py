@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kubectl_apf.config.inventory import Inventory
 from kubectl_apf.config.overlay import Flaw
 from kubectl_apf.errors import nearest
+from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.identity import Identity
 from kubectl_apf.flowcontrol.objects import (
     PRIORITY_LEVEL,
@@ -177,12 +178,30 @@ class LintRule(NamedTuple):
 
 
 RULES: dict[str, LintRule] = {}
+_ROUTING_CHECKS: set[Check] = set()
 
 
 def rule(check: Check) -> Check:
     """The function's name is the rule's, and its docstring is the rule's entry in the reference."""
     RULES[check.__name__.replace("_", "-")] = LintRule(check, inspect.getdoc(check) or "")
     return check
+
+
+def routing_rule(check: Check) -> Check:
+    """One that looks only at where schemas send traffic, so that tuning a level cannot change what it finds."""
+    _ROUTING_CHECKS.add(check)
+    return rule(check)
+
+
+def rules_that_may_differ(before: Configuration, after: Configuration) -> list[str]:
+    """Between the two. With thousands of schemas, the routing rules take most of a preview's time."""
+    same_routing = (
+        (before.release, before.stock, before.active_schemas)
+        == (after.release, after.stock, after.active_schemas)
+        and before.schemas.keys() == after.schemas.keys()
+        and all(schema is after.schemas[name] for name, schema in before.schemas.items())
+    )
+    return [name for name, found in RULES.items() if not (same_routing and found.check in _ROUTING_CHECKS)]
 
 
 def lint(index: RuleIndex, facts: Facts = NO_FACTS, rules: Iterable[str] = RULES) -> list[LintFinding]:

@@ -11,11 +11,13 @@ from kubectl_apf.changes.plan import Plan
 from kubectl_apf.changes.preview import Preview
 from kubectl_apf.diff.diff import ObjectChange, compare, field_changes
 from kubectl_apf.diff.view import diff_view
+from kubectl_apf.flowcontrol.decoding import decode
 from kubectl_apf.flowcontrol.objects import FlowSchema, NonResourceRule, ResourceRule, Rule, Subject
+from kubectl_apf.lint import RULES, rules_that_may_differ
 from kubectl_apf.render.show import show
 from kubectl_apf.requestsets.view import RULE_WORDING
-from tests.harness.generators import configuration_of
-from tests.harness.objects import resources, rule, schema, user
+from tests.harness.generators import LEVELS, configuration_of, random_objects
+from tests.harness.objects import level, resources, rule, schema, user
 
 LOOK_ALIKES = [
     "a",
@@ -134,3 +136,19 @@ def test_a_list_of_earlier_schemas_says_whether_it_is_whole(count, whole):
     )["traffic"][0]
     assert traffic["unlessTakenByIsWhole"] is whole
     assert traffic["unlessTakenBy"][8:] == ([] if whole else ["other earlier schemas"])
+
+
+def test_the_rules_that_a_level_edit_skips_would_have_found_nothing_new(monkeypatch):
+    skipped = 0
+    for seed in range(40):
+        random = Random(seed)
+        before = configuration_of(*random_objects(random, 8))
+        name = random.choice([name for name in LEVELS if name not in ("exempt", "catch-all")])
+        edited = level(name, random.choice([0, 1, 50]), random.choice([None, (1, 1, 5), (64, 6, 50)]))
+        after = before.changed([decode(edited)])
+        skipped += len(rules_that_may_differ(before, after)) < len(RULES)
+        quick = compare(before, after)
+        with monkeypatch.context() as patch:
+            patch.setattr("kubectl_apf.diff.diff.rules_that_may_differ", lambda *_: list(RULES))
+            assert compare(before, after) == quick, seed
+    assert 0 < skipped < 40
