@@ -56,7 +56,11 @@ def place(
     members = [taker for who, selection in singled_out for taker in _takers(index, wanted, [who], selection)]
     overlapping = _overlapping(index, wanted)
     tied = {schema.precedence: schema.name for schema in overlapping}
-    first = min([*beaten, *_overtaken(members, configuration)], key=lambda schema: schema.rank)
+    custom = [schema for schema in overlapping if schema.ref not in configuration.stock]
+    # A person's groups are not known, and a schema for one of them must not make this one useless.
+    by_group = custom if any(map(_may_be_in_any_group, draft.subjects)) else []
+    rivals = _overtaken([*members, *by_group], configuration)
+    first = min([*beaten, *rivals], key=lambda schema: schema.rank)
     start = (
         max(first.precedence - _ROOM, FIRST_PRECEDENCE) if draft.level in SPARED_LEVELS else first.precedence
     )
@@ -79,7 +83,6 @@ def place(
             f"Give that a matchingPrecedence below {best - 1} first, or narrow this with --verb or --resource.",
             "To take that traffic too, add --everything.",
         )
-    custom = [schema for schema in overlapping if schema.ref not in configuration.stock]
     earlier = {
         schema.name: schema
         for schema in (*members, *custom)
@@ -103,6 +106,10 @@ def _own_identities(index: RuleIndex, subjects: tuple[Subject, ...]) -> list[Ide
     return identities + [node_identities(node)[0] for node in nodes]
 
 
+def _may_be_in_any_group(subject: Subject) -> bool:
+    return subject.kind == "User" and subject.name != "*" and not subject.name.startswith("system:")
+
+
 def _takers(
     index: RuleIndex, wanted: list[RuleEntry], identities: Iterable[Identity], selection: int
 ) -> list[FlowSchema]:
@@ -115,7 +122,7 @@ def _takers(
 
 
 def _overtaken(members: list[FlowSchema], configuration: Configuration) -> list[FlowSchema]:
-    """Of the schemas that single out a group's members: those behind all that the cluster itself depends on."""
+    """Of the schemas that may take some of the same clients: those behind all that the cluster itself depends on."""
     if not members:
         return []
     reserved = reserved_schemas(configuration)

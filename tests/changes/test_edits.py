@@ -135,14 +135,16 @@ def test_a_level_that_the_server_would_delete_is_pinned_or_refused(apf, manifest
     )
 
 
-def test_isolate_names_a_group_schema_that_comes_first_and_can_get_ahead_of_it(apf, manifest_file):
-    words = (
-        "isolate",
-        "--username=ann",
-        "--shares=5",
-        *OFFLINE,
-        "-f",
-        manifest_file(schema("team", "workload-low", 700, rule(group("dev")))),
-    )
-    assert "also a subject of team still goes there first" in apf(*words).stdout
-    assert "team (workload-low) -> ann (ann)" in apf(*words, "--precedence=699").stdout
+@pytest.mark.parametrize(
+    ("level", "flags", "expected"),
+    [
+        ("workload-low", (), "team (workload-low) -> ann (ann)"),
+        ("workload-low", ("--precedence=800",), "also a subject of team still goes there first"),
+        ("exempt", (), "also a subject of team still goes there first"),
+    ],
+)
+def test_isolating_a_person_gets_ahead_of_a_group_schema_or_names_it(
+    apf, manifest_file, level, flags, expected
+):
+    team = manifest_file(schema("team", level, 700, rule(group("dev"))))
+    assert expected in apf("isolate", "--username=ann", "--shares=5", *OFFLINE, "-f", team, *flags).stdout

@@ -142,7 +142,7 @@ def test_the_control_plane_is_never_fenced_in(user, level):
 
 def test_a_fence_goes_ahead_of_the_group_schema_that_its_client_was_seen_in():
     edge = CreateSchema("sa", Route(every_request(Subject("Group", "edge")), LOW, precedence=300))
-    assert advice_for("sync", LOW, edge.plan(STOCK).after)[0]["command"].endswith("--precedence 299")
+    assert advice_for("system:sync", LOW, edge.plan(STOCK).after)[0]["command"].endswith("--precedence 299")
     assert "--precedence" not in advice_for("sync")[0]["command"]
 
 
