@@ -68,6 +68,15 @@ def test_a_level_that_is_switched_to_reject_keeps_its_cap_until_a_restart(apf):
     assert alternatives["cpu-bound"] < real < real + 25 < alternatives["servers-restart"]
 
 
+@pytest.mark.parametrize(
+    ("name", "certain"),
+    [("storm-capped", True), ("storm-isolated", True), ("wide-queue", False), ("webhook-slows", False)],
+)
+def test_only_a_server_that_was_at_its_limit_is_said_to_be(apf, name, certain):
+    notes = apf("simulate", *arguments(RECORDINGS / name), "-o", "json").json()["notes"]
+    assert any("limit of its CPU" in note for note in notes) == certain
+
+
 def test_all_zero_rows_and_the_fit_are_left_to_wide(apf):
     words = ["simulate", *REJECT, "--set-shares", "batch=50"]
     plain, wide = apf(*words).stdout, apf(*words, "-o", "wide").stdout

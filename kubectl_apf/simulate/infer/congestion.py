@@ -30,6 +30,8 @@ _LEAST_SHARE = 0.2
 _QUICK_SECONDS = 0.01
 # Work varies with garbage collection and with its neighbours. A duration that varies less is a fixed wait.
 _STEADY = 0.05
+# A server that answers half of so many GETs this quickly has CPU to spare. At its limit they take 15 ms or more.
+_FEWEST_GETS, _IDLE_GET_SECONDS = 20, 0.005
 # Only requests that ran with fewer than this at once show how long one takes by itself.
 _NEARLY_ALONE = 2.2
 # A request in little company has this many times less of it than usual.
@@ -72,8 +74,7 @@ def find_congestion(trace: Trace, routing: Routing, reading: InferredRequests) -
                 continue
             rows = np.flatnonzero(served & np.isin(trace.kind, kinds) & (durations > 0))
             concurrency = _concurrency(reading.started[rows], trace.ended[rows], reading.server[rows])
-            mean, deviation = durations[rows].mean(), durations[rows].std()
-            suspect = verb == "list" and mean > _QUICK_SECONDS and deviation > _STEADY * mean
+            suspect = verb == "list" and _may_be_cpu_bound(trace, reading, rows)
             if _slowed_from_outside(trace, reading, kinds):
                 knees = (inf, 1.0, inf) if suspect else None
             else:
@@ -82,6 +83,24 @@ def find_congestion(trace: Trace, routing: Routing, reading: InferredRequests) -
                 per_second = knees[0] / (durations[rows] / np.maximum(1, concurrency / knees[0])).mean()
                 found.append(Congestion(tuple(kinds), *knees, rows, concurrency, float(per_second)))
     return found
+
+
+def _may_be_cpu_bound(trace: Trace, reading: InferredRequests, lists: Ints) -> bool:
+    """Not if these LISTs were quick or all took equally long, nor if GETs beside them were answered at once."""
+    durations = trace.ended - reading.started
+    mean = durations[lists].mean()
+    if mean <= _QUICK_SECONDS or durations[lists].std() <= _STEADY * mean:
+        return False
+    is_get = np.array([kind.request.verb == "get" for kind in trace.kinds])
+    gets = np.flatnonzero(is_get[trace.kind] & (reading.started != UNKNOWN))
+    beside = []
+    for server in np.unique(reading.server[lists]):
+        own, others = (rows[reading.server[rows] == server] for rows in (lists, gets))
+        moments, running = occupancy(reading.started[own], trace.ended[own], np.ones(len(own), int))
+        # Before the first moment this gives the last count, which is 0 too.
+        at_start = running[np.searchsorted(moments, reading.started[others]) - 1]
+        beside += durations[others[2 * at_start >= running.max()]].tolist()
+    return len(beside) < _FEWEST_GETS or bool(np.median(beside) > _IDLE_GET_SECONDS)
 
 
 def _slowed_from_outside(trace: Trace, reading: InferredRequests, kinds: list[int]) -> bool:
@@ -137,11 +156,19 @@ def _knees(
     if suspect and levels.min() > _NEARLY_ALONE:
         # A storm's first requests compete with its handshakes too, so they can hide a low knee.
         plausible.append(1.0)
+    if suspect and not _quicker_when_lonely(concurrency, relative):
+        plausible.append(inf)
     convincing = misfits[inf] > misfits[best] + _CONVINCING and _seen_in_calm(concurrency, relative)
-    if plausible == [inf] or not (suspect or convincing):
+    if min(plausible) == inf or not (suspect or convincing):
         return None
     likeliest = inf if inf in plausible else best
     return likeliest, min(plausible), max(plausible)
+
+
+def _quicker_when_lonely(concurrency: Floats, durations: Floats) -> bool:
+    """A few short requests halfway up can suggest a knee that the loneliest ones deny."""
+    lonely = concurrency < np.average(concurrency, weights=durations) / _LONELY
+    return bool(lonely.any() and _BAND * durations[lonely].mean() < durations[~lonely].mean())
 
 
 def _seen_in_calm(concurrency: Floats, durations: Floats) -> bool:
