@@ -50,20 +50,18 @@ class Adviser:
         fenced = steps[0].action is Action.ISOLATE and steps[0].command is not None
         place = 1 if fenced else 0
         steps[place:place] = self._on_renewals(finding, pressure)
-        # A step that would be refused is no way to begin.
-        return sorted(steps, key=lambda step: step.refusal is not None)
+        return _refused_last(steps)
 
     def on_squeeze(self, level: str, user: str | None) -> list[Advice]:
-        return [self._limit_exempt(user), self._stop_lending(level), Advice(Action.LINT, apf("lint"))]
+        limit = Advice(Action.LIMIT_EXEMPT, apf("top", "users", "--level", EXEMPT), user)
+        return _refused_last([self._stop_lending(level), limit, Advice(Action.LINT, apf("lint"))])
 
     def _on_cause(self, finding: Finding, pressure: Pressure) -> Iterator[Advice]:
         match finding.cause:
             case Cause.STUCK | Cause.SLOW_DEPENDENCY:
                 yield from self._slow(finding, pressure)
             case Cause.EXEMPT_LOAD:
-                yield self._stop_lending(pressure.level)
-                yield self._limit_exempt(finding.client)
-                yield Advice(Action.LINT, apf("lint"))
+                yield from self.on_squeeze(pressure.level, finding.client)
             case Cause.CATCH_ALL:
                 yield from on_catch_all()
             case Cause.LENT_SEATS:
@@ -127,9 +125,6 @@ class Adviser:
 
     def _mend(self, dependency: Dependency) -> Advice:
         return Advice(Action.MEND_DEPENDENCY, _DEPENDENCY_COMMANDS[dependency.kind])
-
-    def _limit_exempt(self, user: str | None) -> Advice:
-        return Advice(Action.LIMIT_EXEMPT, apf("top", "users", "--level", EXEMPT), user)
 
     def _stop_lending(self, level: str) -> Advice:
         return self._write(Action.STOP_LENDING, SetLevel(level, LevelSettings(lendable_percent=0)))
@@ -224,6 +219,11 @@ class Adviser:
                 yield self._write(Action.RAISE_SHARES, SetShares({level.name: shares}))
         else:
             yield Advice(Action.ADD_CAPACITY)
+
+
+def _refused_last(steps: list[Advice]) -> list[Advice]:
+    """A step that would be refused is no way to begin."""
+    return sorted(steps, key=lambda step: step.refusal is not None)
 
 
 def on_catch_all() -> list[Advice]:

@@ -109,6 +109,8 @@ class Comparison:
     """Users, or levels where no user was named. So are the next two."""
     still_hurt: Sequence[str]
     newly_hurt: Sequence[str]
+    restored: Sequence[str]
+    """Levels that exempt load had squeezed, with nobody throttled yet, and no longer does."""
     comparable: bool
     caveats: Sequence[str]
     rejected: Pair[int]
@@ -128,6 +130,7 @@ def compare(before: SavedCheck, after: SavedCheck) -> Comparison:
     still = {name for level in was.keys() & now.keys() for name in was[level]} | (hurt_before & hurt_now)
     contained = {finding.client for finding in after.findings if finding.cause == Cause.CONTAINED}
     newly = {name for level in now.keys() - was.keys() for name in now[level]} - hurt_before
+    restored = _squeezed(before) - was.keys() - _squeezed(after) - now.keys()
     both = before, after
     return Comparison(
         ended=Pair(before.ended, after.ended),
@@ -136,6 +139,7 @@ def compare(before: SavedCheck, after: SavedCheck) -> Comparison:
         relieved=[] if outcome is Outcome.UNKNOWN else sorted(hurt_before - still - contained),
         still_hurt=sorted(still),
         newly_hurt=sorted(newly),
+        restored=[] if outcome is Outcome.UNKNOWN else sorted(restored),
         comparable=not caveats,
         caveats=caveats,
         rejected=Pair(*(round(sum(level.rejected or 0 for level in check.levels)) for check in both)),
@@ -168,7 +172,7 @@ def _outcome(before: SavedCheck, after: SavedCheck, was: Collection[str], now: C
     if any(finding.cause == Cause.UNKNOWN for check in (before, after) for finding in check.findings):
         return Outcome.UNKNOWN
     if not was:
-        return Outcome.WORSE if now else Outcome.NOTHING_TO_HELP
+        return Outcome.WORSE if now else _squeeze_outcome(_squeezed(before), _squeezed(after))
     if not now:
         return Outcome.HELPED
     if set(was) - set(now):
@@ -177,6 +181,22 @@ def _outcome(before: SavedCheck, after: SavedCheck, was: Collection[str], now: C
         return Outcome.WORSE
     earlier, later = (_rejected_share(check, was) for check in (before, after))
     return Outcome.PARTLY if 2 * later < earlier else Outcome.NOT_HELPED
+
+
+def _squeezed(check: SavedCheck) -> set[str]:
+    return {
+        finding.priority_level
+        for finding in check.findings
+        if finding.cause == Cause.EXEMPT_LOAD and finding.priority_level
+    }
+
+
+def _squeeze_outcome(was: set[str], now: set[str]) -> Outcome:
+    if not was:
+        return Outcome.NOTHING_TO_HELP
+    if was & now:
+        return Outcome.NOT_HELPED
+    return Outcome.PARTLY if now else Outcome.HELPED
 
 
 def _rejected_share(check: SavedCheck, names: Collection[str]) -> float:

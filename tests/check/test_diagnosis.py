@@ -10,7 +10,7 @@ import pytest
 from kubectl_apf.changes.edit import CreateSchema
 from kubectl_apf.changes.routing import Route, every_request
 from kubectl_apf.check.advice import Adviser
-from kubectl_apf.check.comparison import SavedCheck, compare
+from kubectl_apf.check.comparison import SavedCheck, SavedFinding, compare
 from kubectl_apf.check.diagnosis import diagnose
 from kubectl_apf.check.shares import raised_shares
 from kubectl_apf.check.views.report import report_data, verdict_view
@@ -211,6 +211,24 @@ def test_clients_that_speed_up_once_helped_do_not_spoil_the_comparison():
     assert (busier.outcome, busier.comparable) == ("unknown", False)
     assert compare(before, before).outcome == "not-helped"
     assert compare(saved(steady(60)), before).outcome == "worse"
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "outcome", "restored"),
+    [
+        ([LOW], [], "helped", [LOW]),
+        ([LOW], ["system"], "partly", [LOW]),
+        ([LOW], [LOW], "not-helped", []),
+        ([], [], "nothing-to-help", []),
+    ],
+)
+def test_a_squeeze_that_throttled_nobody_is_judged_by_its_level(was, now, outcome, restored):
+    def squeezed(levels):
+        findings = [SavedFinding("exempt-load", level, "backup", throttled=False) for level in levels]
+        return msgspec.structs.replace(saved(steady(60)), findings=findings)
+
+    comparison = compare(squeezed(was), squeezed(now))
+    assert (comparison.outcome, comparison.restored) == (outcome, restored)
 
 
 def changed(recording, counts=None, gauges=None, without=()):

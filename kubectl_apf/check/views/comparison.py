@@ -37,6 +37,8 @@ def outcome_line(comparison: Comparison) -> Text:
     for label, hurt in groups.items():
         if hurt:
             spans += [f" {label}: ", names(map(short_name, hurt)), "."]
+    if comparison.restored:
+        spans += [" No longer squeezed: ", names(comparison.restored), "."]
     return phrase(*spans)
 
 

@@ -70,7 +70,7 @@ def trial(running, window=10, paste=True):
     firsts = {
         finding["priorityLevel"]: shlex.split(finding["advice"][0]["command"] or "")[2:]
         for finding in report["findings"]
-        if finding["throttled"]
+        if finding["throttled"] or finding["cause"] == "exempt-load"
     }
     changes = {level: words for level, words in firsts.items() if words and words[0] in _WRITES}
     if not (paste and changes):
