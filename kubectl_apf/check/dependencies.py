@@ -8,7 +8,7 @@ from kubectl_apf.check.findings import Dependency
 from kubectl_apf.check.pressure import Pressure
 from kubectl_apf.flowcontrol.configuration import Configuration
 from kubectl_apf.flowcontrol.requests import parse_request
-from kubectl_apf.monitor.scrapes import SERVER, Count, Scope, SeenRequest
+from kubectl_apf.monitor.scrapes import QUICK_ETCD_SECONDS, SERVER, Count, Scope, SeenRequest
 from kubectl_apf.monitor.steps import ScrapeStep
 from kubectl_apf.monitor.usage import mean_execution, mean_width, totals
 
@@ -78,14 +78,19 @@ def _webhook_share(pressure: Pressure, seconds: float) -> float:
 
 
 def _etcd(pressure: Pressure) -> Iterator[Dependency]:
-    calls, seconds = (
-        totals(pressure.window.timelines, SERVER, count) for count in (Count.ETCD_CALLS, Count.ETCD_SECONDS)
+    calls, quick_calls, seconds = (
+        totals(pressure.window.timelines, SERVER, count)
+        for count in (Count.ETCD_CALLS, Count.ETCD_QUICK_CALLS, Count.ETCD_SECONDS)
     )
-    count = sum(calls[operation] for operation in _ETCD_POINT_OPERATIONS)
-    if not count or not pressure.execution_seconds:
+    count, quick, taken = (
+        sum(by_operation[operation] for operation in _ETCD_POINT_OPERATIONS)
+        for by_operation in (calls, quick_calls, seconds)
+    )
+    if count <= quick or not pressure.execution_seconds:
         return
-    mean_seconds = sum(seconds[operation] for operation in _ETCD_POINT_OPERATIONS) / count
-    if mean_seconds >= SLOW_ETCD_SECONDS:
+    # A disk that stalls answers most calls at once, and those must not hide the others in the mean.
+    if (taken - quick * QUICK_ETCD_SECONDS) / (count - quick) >= SLOW_ETCD_SECONDS:
+        mean_seconds = taken / count
         levels = list({Scope(scope.level) for step in pressure.steps for scope in step.grown if scope.level})
         finished = sum(step.count(level, Count.FINISHED) for step in pressure.steps for level in levels)
         calls_per_request = min(max(count / finished, 1), _most_etcd_calls(pressure))

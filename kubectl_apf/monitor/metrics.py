@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from kubectl_apf.kube.metrics_page import MetricSample, SeriesFilter, read_samples
-from kubectl_apf.monitor.scrapes import SERVER, Count, Gauge, Scope, Scrape
+from kubectl_apf.monitor.scrapes import QUICK_ETCD_SECONDS, SERVER, Count, Gauge, Scope, Scrape
 
 PREFIX = "apiserver_flowcontrol_"
 STARTED = "process_start_time_seconds"
@@ -32,6 +32,7 @@ COUNTS: dict[str, tuple[Count, tuple[str, str] | None]] = {
     "apiserver_admission_webhook_admission_duration_seconds_sum": (Count.WEBHOOK_SECONDS, None),
     "etcd_request_duration_seconds_count": (Count.ETCD_CALLS, None),
     "etcd_request_duration_seconds_sum": (Count.ETCD_SECONDS, None),
+    "etcd_request_duration_seconds_bucket": (Count.ETCD_QUICK_CALLS, ("le", str(QUICK_ETCD_SECONDS))),
 }
 # Each gauge's series, best first. The later ones stand in on older servers.
 _SOURCES = {
@@ -87,7 +88,7 @@ def _split(count: Count, labels: Mapping[str, str]) -> str:
         return labels.get("le", "+Inf")
     if count in (Count.WEBHOOK_CALLS, Count.WEBHOOK_SECONDS):
         return labels.get("name", "")
-    if count in (Count.ETCD_CALLS, Count.ETCD_SECONDS):
+    if count in (Count.ETCD_CALLS, Count.ETCD_SECONDS, Count.ETCD_QUICK_CALLS):
         return labels.get("operation", "")
     if count in (Count.ANSWERED_429, Count.DROPPED_429):
         # The two series disagree on how they label a non-resource path.

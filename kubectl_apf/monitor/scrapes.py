@@ -22,6 +22,10 @@ class Scope(NamedTuple):
 SERVER = Scope()
 
 
+# The first bucket of the histogram of calls to etcd.
+QUICK_ETCD_SECONDS = 0.005
+
+
 class Count(StrEnum):
     """Totals since the process started. They only grow."""
 
@@ -50,8 +54,10 @@ class Count(StrEnum):
     """By the admission webhook's name, as WEBHOOK_SECONDS is."""
     WEBHOOK_SECONDS = "webhook seconds"
     ETCD_CALLS = "etcd calls"
-    """By operation, as ETCD_SECONDS is."""
+    """By operation, as the next two are."""
     ETCD_SECONDS = "etcd seconds"
+    ETCD_QUICK_CALLS = "etcd quick calls"
+    """Those that took no longer than QUICK_ETCD_SECONDS."""
 
 
 class Gauge(StrEnum):

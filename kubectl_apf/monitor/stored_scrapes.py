@@ -92,12 +92,13 @@ def _samples(api: QueryApi, matchers: Sequence[str], grid: Grid) -> dict[Moment,
 
     wanted = {name: only for name, (_, only) in COUNTS.items()} | dict.fromkeys((*GAUGES, STARTED))
     found = ask(wanted)
-    # A store of native histograms has each under its bare name, and none of its parts.
-    native = {
-        name.rpartition("_")[0]: only
+    # A store of native histograms has each under its bare name, and none of its parts. Its bounds are others.
+    lacking = {
+        name: only
         for name, only in wanted.items()
-        if name.endswith(_HISTOGRAM_PARTS) and not found[name]
+        if name.endswith(_HISTOGRAM_PARTS) and not found[name] and not (only and only[0] == "le")
     }
+    native = {name.rpartition("_")[0]: only for name, only in lacking.items()}
     samples: dict[Moment, list[MetricSample]] = defaultdict(list)
     for name, result in (found | ask(native)).items():
         for series in result:
@@ -106,9 +107,7 @@ def _samples(api: QueryApi, matchers: Sequence[str], grid: Grid) -> dict[Moment,
                 samples[point, target].append(MetricSample(name, series.labels, value))
             for point, histogram in series.histograms:
                 parts = _classic(name, series.labels, histogram)
-                samples[point, target] += [
-                    part for part in parts if part.name in found and not found[part.name]
-                ]
+                samples[point, target] += [part for part in parts if part.name in lacking]
     if not found[DISPATCHED]:
         # Where the server's answers are kept, the lack of a series for 429 is a count of 0.
         answered = select(REQUESTS, 'code="200"', *matchers)

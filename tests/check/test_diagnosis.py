@@ -255,6 +255,10 @@ def load(rate, width, seconds):
     return {(scope, count, ""): rate * value for scope in scopes for count, value in figures.items()}
 
 
+def quick_calls(rate):
+    return {(Scope(), Count.ETCD_QUICK_CALLS, "get"): rate}
+
+
 def calls(kind, name, rate, seconds):
     return {
         (Scope(), Count[f"{kind}_CALLS"], name): rate,
@@ -272,6 +276,15 @@ def calls(kind, name, rate, seconds):
         ("get", load(50, 1, 1) | calls("WEBHOOK", "opa", 50, 0.9), "flood", None),
         ("get", load(50, 1, 1) | calls("ETCD", "get", 50, 0.9), "slow-dependency", "etcd"),
         ("get", load(50, 1, 1) | calls("ETCD", "get", 5000, 0.01), "flood", None),
+        ("get", load(50, 1, 0.05) | calls("ETCD", "get", 50, 0.05), "flood", None),
+        (
+            "get",
+            load(50, 1, 0.05) | calls("ETCD", "get", 50, 0.05) | quick_calls(40),
+            "slow-dependency",
+            "etcd",
+        ),
+        ("get", load(50, 1, 1) | calls("ETCD", "get", 50, 0.05) | quick_calls(40), "flood", None),
+        ("get", load(50, 1, 0.004) | calls("ETCD", "get", 50, 0.004) | quick_calls(50), "flood", None),
         ("list", load(50, 1, 1) | calls("ETCD", "get", 50, 0.9), "flood", None),
         ("get", load(50, 1, 2) | calls("ETCD", "get", 50, 1.2), "flood", None),
         ("get", load(50, 1, 2) | calls("ETCD", "get", 150, 1.2), "flood", None),

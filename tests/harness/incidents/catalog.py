@@ -265,12 +265,12 @@ def two_causes(stage):
 
 @script(seats=60)
 def slow_etcd(stage):
-    """etcd stalls for most of every half second, under ordinary reads."""
+    """etcd stalls for most of every second, under ordinary reads."""
     team_level(stage, "apps", 15, (16, 4, 10))
     path = stage.store("apps", "configmaps", 1, 100)
     users = tuple(robot("apps", f"app-{number}") for number in range(4))
-    stage.send(*(Client(user, f"{path}/item-0?timeout=4s", workers=8, pause=0.5) for user in users))
-    stage.stall_etcd(stage.draws.uniform(0.5, 0.7))
+    stage.send(*(Client(user, f"{path}/item-0?timeout=4s", workers=20, pause=0.2) for user in users))
+    stage.stall_etcd(stage.draws.uniform(0.8, 1.0))
     stage.wait_for_queue("apps", 8)
     yield Truth("slow-dependency", "apps", None, users, "etcd")
 
