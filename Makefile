@@ -10,6 +10,9 @@ demo: .venv/installed
 	$(BIN)/kubectl-apf get --from builtin:vke
 	$(BIN)/kubectl-apf explain request list pods -n default --from builtin:vke \
 		--serviceaccount demo-namespace:demo-service-account
+	$(BIN)/kubectl-apf set-shares global-default 40 --from builtin:vke --dry-run
+	$(BIN)/kubectl-apf create flowschema requests-from-demo-sa --from builtin:vke --dry-run \
+		--serviceaccount demo-namespace:demo-service-account --verb list --resource pods -n default --level workload-high
 
 # Live tests mostly wait for a server, so there are more workers than a small machine has cores.
 test: lint
