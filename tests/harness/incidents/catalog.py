@@ -211,7 +211,7 @@ def _small_level(stage, shares):
     path = stage.store("apps", "configmaps", 1, LARGE)
     users = tuple(robot("apps", f"app-{number}") for number in range(stage.draws.randint(6, 8)))
     stage.send(
-        *(Client(user, f"{path}/item-0?timeout=4s", rate=24 / len(users), hold=0.25) for user in users)
+        *(Client(user, f"{path}/item-0?timeout=4s", rate=32 / len(users), hold=0.25) for user in users)
     )
     stage.wait_for(lambda: sum(outcome.status == 429 for outcome in stage.outcomes()) > 5, "429s")
     return Truth("too-small", "apps", None, users)
