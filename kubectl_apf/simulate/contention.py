@@ -23,10 +23,10 @@ def crowded_moments(arrived: Floats, ended: Floats, seats: Ints, room: float) ->
     return moments[wanted > room]
 
 
-def near(moments: Floats, arrived: Floats, ended: Floats) -> Flags:
+def near(moments: Floats, arrived: Floats, ended: Floats, margin: float = _MARGIN_SECONDS) -> Flags:
     """Which requests are close enough to one of the sorted moments to bear on it, or to feel it."""
-    before = np.searchsorted(moments, arrived - _MARGIN_SECONDS)
-    return before < np.searchsorted(moments, ended + _MARGIN_SECONDS)
+    before = np.searchsorted(moments, arrived - margin)
+    return before < np.searchsorted(moments, ended + margin)
 
 
 class LevelRun(Protocol):

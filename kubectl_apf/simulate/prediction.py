@@ -20,6 +20,8 @@ Effect = Literal["gains", "pays", "same", "unknown"]
 
 # Smaller differences in the share of 429s, and in the wait, are within what chance does.
 _EFFECT_POINTS, _WAIT_SECONDS, _WAIT_SHARE = 0.5, 0.05, 0.25
+# No effect is smaller than both of these.
+_FEW_POINTS, _FEW_REJECTIONS = 0.01, 3
 # Another account of the log is named if it takes the share this far beyond what chance does.
 _NOTABLE_POINTS = 3.0
 
@@ -158,7 +160,7 @@ class _Comparison:
             observed=observed,
             fit=fit,
             predicted=predicted,
-            effect=_effect(figures(self._before, (), kinds), predicted),
+            effect=_effect(figures(self._before, (), kinds), predicted, self._simulator.troubled_part(kinds)),
             moved_from=moved_from,
             reason=wording.UNDECIDED if undecided else None,
             alternatives=alternatives,
@@ -166,12 +168,13 @@ class _Comparison:
 
     def _alternatives(self, kinds: Group) -> tuple[Alternative, ...]:
         usual, found = figures(self._central, (), kinds).rejected_percent, []
+        notable = _NOTABLE_POINTS * self._simulator.troubled_part(kinds)
         for trial, tally in zip(self.trials.doubtful, self._doubtful, strict=True):
             doubt, percent = (
                 self._simulator.inference.workloads[trial.workload].doubt,
                 counts(tally, kinds).rejected_percent,
             )
-            if doubt and not usual.low - _NOTABLE_POINTS <= percent <= usual.high + _NOTABLE_POINTS:
+            if doubt and not usual.low - notable <= percent <= usual.high + notable:
                 found.append(Alternative(doubt, percent))
         return tuple(found)
 
@@ -184,10 +187,11 @@ def _with_misfit(predicted: Figures, fit: Figures, observed: Counts) -> Range:
     return Range(share.mean, round(max(share.low - over, 0), 4), round(min(share.high + under, 100), 4))
 
 
-def _effect(before: Figures, predicted: Figures) -> Effect:
+def _effect(before: Figures, predicted: Figures, troubled_part: float) -> Effect:
     # Where there were few 429s, even a fraction of a point is news.
-    points = min(_EFFECT_POINTS, (before.rejected_percent.mean or 0) / 2 + 0.01)
-    seconds = max(_WAIT_SECONDS, _WAIT_SHARE * (before.mean_wait_seconds.mean or 0))
+    few = min(_FEW_POINTS, 100 * _FEW_REJECTIONS / max(before.requests, 1))
+    points = min(_EFFECT_POINTS * troubled_part, (before.rejected_percent.mean or 0) / 2 + few)
+    seconds = max(_WAIT_SECONDS * troubled_part, _WAIT_SHARE * (before.mean_wait_seconds.mean or 0))
     by_rejections = _direction(before.rejected_percent, predicted.rejected_percent, points)
     if predicted.rejected is None:
         return by_rejections or "unknown"

@@ -8,7 +8,9 @@ import numpy as np
 
 from kubectl_apf.flowcontrol.borrowing import PERIOD
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.simulate.columns import UNKNOWN, Floats
+from kubectl_apf.simulate.columns import UNKNOWN, Flags, Floats
+from kubectl_apf.simulate.contention import near
+from kubectl_apf.simulate.figures import Group, counts
 from kubectl_apf.simulate.infer.inference import Inference, Workload
 from kubectl_apf.simulate.infer.trading import blurred
 from kubectl_apf.simulate.replay.run import Scenario, Tally, Trial
@@ -77,6 +79,24 @@ class Simulator:
         trace, started = self.trace, self.inference.likeliest.reading.started
         waited = trace.sum_by_kind(started != UNKNOWN, started - trace.arrived)
         return Tally(trace.sum_by_kind(~trace.rejected), trace.sum_by_kind(trace.rejected), waited)
+
+    @cached_property
+    def troubled(self) -> Flags:
+        """Which requests came near the 429s of their level, or of any if that has none. With no 429s, all do."""
+        trace, flags = self.trace, np.ones(len(self.trace), bool)
+        for rows in self.old.places(trace.kind, np.zeros_like(trace.server), np.arange(len(trace))).values():
+            own = trace.arrived[rows[trace.rejected[rows]]]
+            if len(moments := own if len(own) else trace.arrived[trace.rejected]):
+                flags[rows] = near(moments, trace.arrived[rows], trace.arrived[rows])
+        return flags
+
+    def troubled_part(self, kinds: Group) -> float:
+        """Of these kinds' requests, or 1 if none is troubled. The calm of a long log dilutes shares by this."""
+        return float(self._troubled_by_kind[kinds].sum()) / counts(self.observed, kinds).requests or 1.0
+
+    @cached_property
+    def _troubled_by_kind(self) -> Floats:
+        return self.trace.sum_by_kind(self.troubled)
 
     @cached_property
     def chance(self) -> Trials:

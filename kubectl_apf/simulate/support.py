@@ -88,7 +88,8 @@ def _untimed(simulator: Simulator, level: str, kinds: Group) -> Gap | None:
 def _poor_fit(simulator: Simulator, level: str, kinds: Group) -> Gap | None:
     observed = counts(simulator.observed, kinds)
     fit = figures(simulator.replays(simulator.unchanged, simulator.as_logged), (), kinds).rejected_percent
-    miss = max(fit.low - observed.rejected_percent, observed.rejected_percent - fit.high)
-    if miss > max(_WORST_FIT_POINTS, 100 * _FEW_REQUESTS / observed.requests):
+    part = simulator.troubled_part(kinds)
+    miss = max(fit.low - observed.rejected_percent, observed.rejected_percent - fit.high) / part
+    if miss > max(_WORST_FIT_POINTS, 100 * _FEW_REQUESTS / (part * observed.requests)):
         return Gap(level, "poor-fit", miss)
     return None

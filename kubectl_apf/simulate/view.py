@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from kubectl_apf.config.view import seat_total
 from kubectl_apf.render.document import Block, Bullets, Cell, Document, Item, LongList, Section, Stack, Table
 from kubectl_apf.render.figures import listed
-from kubectl_apf.simulate.figures import Figures, Range
-from kubectl_apf.simulate.prediction import Prediction, Row
+from kubectl_apf.simulate.figures import Counts, Figures, Range
+from kubectl_apf.simulate.prediction import Prediction, Row, Throttling
 from kubectl_apf.simulate.wording import CONDITIONS
 from kubectl_apf.text import Text, names, phrase, styled
 
 _STYLES = {"gains": "green", "pays": "red", "same": "", "unknown": "yellow"}
 # A shorter mean wait is nothing that a client would notice.
 _NOTABLE_WAIT = 0.005
+# Smaller shares are mostly a long log's calm, so the 429s themselves say more.
+_COUNTED_PERCENT = 1
 # An episode that takes up less of the log than this is lost in its averages.
 _DILUTED = 0.5
 
@@ -71,17 +73,27 @@ def _answer(prediction: Prediction) -> Iterator[Text]:
 def _verdict(row: Row) -> str:
     assert row.predicted
     share, wait = row.predicted.rejected_percent, row.predicted.mean_wait_seconds
-    parts = []
-    if share.high or row.observed.rejected:
-        low, high = _percent(share.low), _percent(share.high)
-        new = f"{low}%" if low == high else f"between {low}% and {high}%"
-        parts.append(f"its 429s go from {_percent(row.observed.rejected_percent)}% to {new}")
+    parts = [_rejections_change(row.observed, row.predicted)] if share.high or row.observed.rejected else []
     change = (share.mean or share.low) - row.observed.rejected_percent
     if parts and change and (change > 0) != (row.effect == "pays"):
         return f"{row.name} {row.effect} in like-for-like replays, but by less than they differ from the log."
     if wait.mean is not None and share.low < 100:
-        parts.append(f"its wait from {_seconds(row.observed.mean_wait_seconds)} s to {_seconds(wait.mean)} s")
+        was, now = _seconds(row.observed.mean_wait_seconds), _seconds(wait.mean)
+        if not parts:
+            parts.append(f"its wait goes from {was} s to {now} s")
+        elif was != now:
+            parts.append(f"its wait from {was} s to {now} s")
     return f"{row.name} {row.effect}: {', and '.join(parts)}."
+
+
+def _rejections_change(observed: Counts, predicted: Figures) -> str:
+    shares = observed.rejected_percent, predicted.rejected_percent.low, predicted.rejected_percent.high
+    if max(shares) < _COUNTED_PERCENT:
+        was = f"{observed.rejected:,}"
+        low, high = (f"{share * predicted.requests / 100:,.0f}" for share in shares[1:])
+    else:
+        was, low, high = (f"{_percent(share)}%" for share in shares)
+    return f"its 429s go from {was} to {low if low == high else f'between {low} and {high}'}"
 
 
 def _guards(prediction: Prediction) -> Section:
@@ -151,13 +163,16 @@ def _alternatives(prediction: Prediction) -> Iterator[Text]:
             yield f"{row.name} gets {_percent(percent)}% if {CONDITIONS[condition]}."
 
 
-def _episodes(prediction: Prediction) -> Section:
-    brief = [
+def brief_episodes(prediction: Prediction) -> list[Throttling]:
+    return [
         episode for episode in prediction.episodes if episode.seconds + 60 < _DILUTED * prediction.seconds
     ]
+
+
+def _episodes(prediction: Prediction) -> Section:
     lines = [
         f"{episode.priority_level}, {episode.rejected:,} rejected: --since {episode.start} --until {episode.end}"
-        for episode in sorted(brief, key=lambda episode: -episode.rejected)
+        for episode in sorted(brief_episodes(prediction), key=lambda episode: -episode.rejected)
     ]
     title = "The shares above are of the whole log. Its 429s came in these episodes:"
     return Section(title, [LongList(lines)] if lines else [])

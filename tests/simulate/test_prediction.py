@@ -134,6 +134,22 @@ def test_a_client_that_was_never_served_costs_no_more_than_its_timeout(bench):
     assert share["low"] == 0 and share["mean"] < 25
 
 
+@pytest.mark.parametrize(("change", "effect"), [(fixed(150), "gains"), (fixed(15), "pays")])
+def test_a_short_slow_spell_is_not_lost_in_a_long_calm_log(bench, change, effect):
+    def quick(**span):
+        return Client(EXPORTER, 20, hold=0.01, **span)
+
+    bench = bench()
+    clients = [quick(stop=1000), Client(EXPORTER, 20, hold=0.45, start=1000, stop=1030), quick(start=1030)]
+    before, after = (bench.serve(clients, *bodies, seconds=2000) for bodies in ((), (change,)))
+    found = bench.simulate(before, change)
+    assert percent(found, side="fit")["mean"] == pytest.approx(rejected_percent(before), rel=0.2)
+    assert percent(found)["mean"] == pytest.approx(rejected_percent(after), rel=0.2, abs=0.02)
+    assert row(found)["effect"] == effect
+    shown = bench.run("simulate", bench.log(before), "-f", bench.manifests(change)).stdout
+    assert shown.startswith(f"batch {effect}: its 429s go from {row(found)['observed']['rejected']} to ")
+
+
 def test_the_episodes_of_a_long_log_are_named_and_its_calm_is_not_replayed(bench, monkeypatch):
     bench, seated = bench(), []
     calls = bench.serve([Client(EXPORTER, 0.3), Client(INDEXER, 40, start=1000, stop=1020)], seconds=2000)

@@ -318,3 +318,13 @@ def test_a_user_named_like_the_wildcard_is_not_isolated(bench, no_borrowing):
     with pytest.raises(ApfError, match="every user"):
         subject_for("*")
     assert not any("isolate" in command for command in bench.recommend(calls, "--username=*")["commands"])
+
+
+def test_an_incident_does_not_meet_the_target_because_its_log_is_long(bench, no_borrowing):
+    bench, clients = bench(), [Client(EXPORTER, 20, hold=0.01), Client(INDEXER, 25, start=1000, stop=1020)]
+    calls = bench.serve(clients, seconds=2000)
+    assert 0 < rejected_percent(calls) < 1
+    found = bench.recommend(calls, "--max-rejected=1%")
+    assert found["outcome"] == "found"
+    after = bench.serve(clients, *found["manifests"], seconds=2000)
+    assert rejected_percent([call for call in after if 940 < call.arrived < 1080]) <= 1

@@ -54,7 +54,10 @@ def recommend(
         str | None, typer.Option("--username", metavar="NAME", help="The user in question.")
     ] = None,
     most: Annotated[
-        str, typer.Option("--max-rejected", metavar="PERCENT", help="The share of 429s to stay within.")
+        str,
+        typer.Option(
+            "--max-rejected", metavar="PERCENT", help="The share of 429s to stay within, around each episode."
+        ),
     ] = "0.1%",
     manifests: Annotated[
         bool, typer.Option("--manifests", help="Print the changed objects, and the report on stderr.")

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kubectl_apf.simulate.columns import UNKNOWN, Floats, numbered, split_by
+from kubectl_apf.simulate.contention import near
 from kubectl_apf.simulate.infer.congestion import Congestion
 from kubectl_apf.simulate.infer.readings import InferredRequests
 from kubectl_apf.simulate.infer.trading import blurred
@@ -16,6 +17,8 @@ from kubectl_apf.simulate.trace import RequestKind, Trace
 _QUICK_SECONDS = 0.01
 # With fewer served requests than this, a job's own spread says nothing, and its mean little.
 _FEW = 5
+# A rejected request would have run like those seated within so many seconds of a 429, if there are enough of them.
+_NEARBY_SECONDS, _ENOUGH_NEARBY = 2, 20
 
 Knee = Literal["knee", "lowest", "highest"]
 
@@ -49,10 +52,12 @@ def find_durations(
         alone[found.rows] /= np.maximum(1, found.concurrency / getattr(found, knee))
 
     rows, unsure = np.flatnonzero(served), blurred(trace, reading)
-    own = {
-        job: _own_pool(alone[part], trace.latency[part], all_waited=bool(unsure[part].all()))
-        for job, part in split_by(trace.job[trace.kind[rows]], rows)
-    }
+    # Requests are often slower in an overload than in the calm that makes up most of a long log.
+    nearby = near(np.sort(trace.ended[trace.rejected]), reading.started, reading.started, _NEARBY_SECONDS)
+    own = {}
+    for job, part in split_by(trace.job[trace.kind[rows]], rows):
+        drawn = part[nearby[part]] if nearby[part].sum() >= _ENOUGH_NEARBY else part
+        own[job] = _own_pool(alone[drawn], trace.latency[drawn], all_waited=bool(unsure[drawn].all()))
     operation = numbered(kind.operation for kind in trace.kinds)[0]
     like = {number: alone[part] for number, part in split_by(operation[trace.kind[rows]], rows)}
     pools = [

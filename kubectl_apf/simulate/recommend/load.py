@@ -1,16 +1,18 @@
-"""How many seats the logged traffic needs on average, whether or not it got them."""
+"""How many seats the logged traffic needs on average around its 429s, whether or not it got them."""
 
-from math import ceil, inf
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from kubectl_apf.simulate.columns import UNKNOWN, occupancy, positions_by
+from kubectl_apf.simulate.columns import UNKNOWN, Flags, occupancy, positions_by
 from kubectl_apf.simulate.figures import Group
 from kubectl_apf.simulate.infer.inference import Inference
 
 # A load of less than this leaves a single seat idle enough to need no spare.
 _FITS_ONE_SEAT = 0.25
+# A longer silence is the time between two episodes.
+_LONGEST_GAP_SECONDS = 60
 
 
 class HeavyClient(NamedTuple):
@@ -23,8 +25,9 @@ class HeavyClient(NamedTuple):
 
 
 class Load:
-    def __init__(self, inference: Inference, scale: float, most_percent: float) -> None:
-        trace, workload, rows = inference.trace, inference.likeliest, inference.originals
+    def __init__(self, inference: Inference, troubled: Flags, scale: float, most_percent: float) -> None:
+        trace, workload = inference.trace, inference.likeliest
+        rows = inference.originals[troubled[inference.originals]]
         self._kinds, self._per_server = trace.kinds, scale / inference.servers
         self._scale, self._served = scale, 1 - most_percent / 100
         seats, kinds = inference.old.seats(workload.reading.prices), trace.kind[rows]
@@ -33,9 +36,7 @@ class Load:
         durations = np.where(durations == UNKNOWN, means[kinds], durations)
         self._count = trace.sum_by_kind(rows)
         self._seat_seconds = seats * np.bincount(kinds, durations, len(seats))
-        self._first, self._last = np.full(len(seats), inf), np.full(len(seats), -inf)
-        np.minimum.at(self._first, trace.kind, trace.arrived)
-        np.maximum.at(self._last, trace.kind, trace.arrived)
+        self._kind, self._arrived = trace.kind[troubled], trace.arrived[troubled]
         self._looping = {loop.user for loop in inference.loops}
         self.peaks: dict[str, int] = {}
         """By level, the most seats that were in demand at once on one server."""
@@ -66,4 +67,5 @@ class Load:
         return HeavyClient(costliest.user, round(self.seats(own), 1), round(rate, 1), operation)
 
     def _span(self, kinds: Group) -> float:
-        return max(float(self._last[kinds].max(initial=0) - self._first[kinds].min(initial=inf)), 1.0)
+        gaps = np.diff(self._arrived[np.isin(self._kind, kinds)])
+        return max(float(np.minimum(gaps, _LONGEST_GAP_SECONDS).sum()), 1.0)

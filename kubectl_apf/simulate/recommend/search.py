@@ -70,7 +70,12 @@ class Recommendation:
 
 def recommend(simulator: Simulator, target: Target, scale: float = 1.0) -> Recommendation:
     most, inference, groups = target.max_rejected_percent, simulator.inference, _groups(simulator, target)
-    search = _Search(simulator, groups, TargetTest(simulator, scale, most), Load(inference, scale, most))
+    search = _Search(
+        simulator,
+        groups,
+        TargetTest(simulator, scale, most),
+        Load(inference, simulator.troubled, scale, most),
+    )
     base, holders = _protect_leases(simulator, groups)
     proposal, obstacles = search.run(base)
     plan = proposal.plan
@@ -214,7 +219,7 @@ def _culprits(simulator: Simulator, load: Load, levels: Sequence[str]) -> Iterat
     for level, own in heaviest.items():
         seats, worst = load.seats(kinds[level]), max(heaviest.values(), key=lambda client: client.seats)
         reason = (
-            f"level {level} needs {seats:.0f} seats on average, and more at its peaks. No change found gives "
+            f"level {level} needs {seats:.0f} seats on average around its 429s, and more at its peaks. No change found gives "
             f"it enough of the server's {simulator.old.configuration.server_seats} and spares the others"
         )
         if level == AKS_GUARD:

@@ -4,7 +4,7 @@ from kubectl_apf.diff.view import diff_view
 from kubectl_apf.render.document import Block, Document, Heading, Section, Stack
 from kubectl_apf.simulate.recommend.causes import Bottleneck
 from kubectl_apf.simulate.recommend.search import Obstacle, Recommendation, Target
-from kubectl_apf.simulate.view import prediction_details
+from kubectl_apf.simulate.view import brief_episodes, prediction_details
 from kubectl_apf.text import names, phrase, styled
 
 _VERDICTS = {
@@ -41,6 +41,8 @@ def _bottleneck(found: Bottleneck) -> Block:
 def _verdict(found: Recommendation) -> Stack:
     verdict, style = _VERDICTS[found.outcome]
     lines: list[Block] = [styled(verdict.format(_goal(found.target)), style)]
+    if brief_episodes(found.prediction):
+        lines.append("That share is of the requests within a minute of the 429s, not of the whole log.")
     if found.lease_holders:
         lines.append(
             phrase("It moves the lease renewals of ", names(found.lease_holders), " to leader-election.")
