@@ -131,6 +131,11 @@ _REPORTS = Store("reports", "configmaps", 1, _UNBUFFERED)
 _TENANT = Store("tenant", "configmaps", 1, _UNBUFFERED)
 _REPLICA_SETS = own_schema("kube-system", "replicaset-controller")
 
+_BACKUPS = Store("backup", "configmaps", 28, 90_000)
+_BILLING = Store("billing", "configmaps", 1, _UNBUFFERED)
+_ADDONS = Store("kube-system", "configmaps", 1, _UNBUFFERED)
+_VAULT = Store("vault", "secrets", 3000, 1000)
+
 SCENARIOS = {
     "storm-isolated": incident(
         "a CPU-bound LIST storm leaves workload-low, which borrows, for a capped level",
@@ -349,15 +354,6 @@ SCENARIOS = {
         seconds=60,
         delay=4,
     ),
-}
-
-_BACKUPS = Store("backup", "configmaps", 28, 90_000)
-_BILLING = Store("billing", "configmaps", 1, _UNBUFFERED)
-_ADDONS = Store("kube-system", "configmaps", 1, _UNBUFFERED)
-_VAULT = Store("vault", "secrets", 3000, 1000)
-
-# The model was not adjusted to any of these.
-_HELD_OUT = {
     "wide-gets-queues": incident(
         "a Reject level with wide LISTs and light GETs gets queues",
         [fixed("backup", 45, None), team("backup")],
@@ -443,6 +439,73 @@ _HELD_OUT = {
         clients=(reader("monitor", _BACKUPS, rate=3),),
         quitters=(lister("snapshotter", _BACKUPS, _DUE, workers=40, hold=1, pause=0.5),),
         quit_after=17,
+    ),
+}
+
+# The model was not adjusted to any of these. Once it is changed again, they belong above.
+_HELD_OUT = {
+    "wide-fewer-shares": incident(
+        "wide LISTs and light GETs in a Queue level, shares 90 to 30",
+        [fixed("backup", 90, (16, 3, 5)), team("backup")],
+        [fixed("backup", 30, (16, 3, 5))],
+        seconds=25,
+        seats=400,
+        stores=(_BACKUPS,),
+        clients=(lister("snapshotter", _BACKUPS, _DUE, rate=7, hold=1), reader("monitor", _BACKUPS, rate=4)),
+    ),
+    "rollout-gets-queues": incident(
+        "a real controller in a Reject level gets queues, behind a slow webhook",
+        [fixed("replicaset-controller", 25, None), _REPLICA_SETS],
+        [fixed("replicaset-controller", 25, (8, 2, 6))],
+        seconds=25,
+        seats=60,
+        rollouts=Rollouts(5, 30, webhook_seconds=0.6),
+    ),
+    "starved-own-flow": incident(
+        "a light client shares one flow with a flood, until the schema tells users apart",
+        [fixed("billing", 40, (32, 2, 12)), team("billing", by="ByNamespace")],
+        [team("billing")],
+        seconds=25,
+        seats=50,
+        stores=(_BILLING,),
+        clients=(
+            reader("importer", _BILLING, "20s", workers=48, hold=0.7, pause=0.6),
+            reader("invoicer", _BILLING, "8s", rate=4, hold=0.2),
+        ),
+    ),
+    "storm-shorter-queues": incident(
+        "140 workers list 3,000 secrets at the CPU's limit, and their queues go from 25 to 8",
+        [fixed("vault", 50, (16, 4, 25)), team("vault")],
+        [fixed("vault", 50, (16, 4, 8))],
+        seconds=25,
+        seats=80,
+        cpu_bound=True,
+        stores=(_VAULT,),
+        clients=(
+            lister("rotator", _VAULT, "timeout=40s", workers=140, pause=1.2),
+            reader("injector", _VAULT, rate=3),
+        ),
+    ),
+    "exiting-flooder-more-shares": incident(
+        "a flooder exits with requests queued, shares 20 to 55",
+        [fixed("reports", 20, (16, 2, 15)), team("reports", by="ByNamespace")],
+        [fixed("reports", 55, (16, 2, 15))],
+        seconds=25,
+        stores=(_REPORTS,),
+        clients=(reader("viewer", _REPORTS, rate=5, hold=0.1),),
+        quitters=(reader("exporter", _REPORTS, "60s", workers=50, hold=0.6, pause=0.8),),
+        quit_after=16,
+    ),
+    "slow-spell": Scenario(
+        "a webhook is slow for 20 s of a calm log, under a client that retries, shares 30 to 45",
+        [
+            varied(EXPORTER, rate=14, hold=0.03, retries=2, stop=80),
+            varied(EXPORTER, rate=14, hold=0.8, retries=2, start=80, stop=100),
+            varied(EXPORTER, rate=14, hold=0.03, retries=2, start=100),
+        ],
+        [fixed("batch", 30, (16, 2, 8)), _EXPORTER],
+        [fixed("batch", 45, (16, 2, 8))],
+        seconds=180,
     ),
 }
 SCENARIOS |= {name: scenario._replace(held_out=True) for name, scenario in _HELD_OUT.items()}
