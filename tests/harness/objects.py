@@ -90,9 +90,12 @@ def put(server, *bodies):
     settle(server)
 
 
+SETTLE_MARKER = "0-settle"
+
+
 def settle(server):
     """Wait for the APF controller: once it has seen a marker of each kind, it has seen all before them."""
-    marker = "0-settle"
+    marker = SETTLE_MARKER
     for body in (level(marker, 1, None), schema(marker, marker, 2, rule(user(marker)))):
         created = server.call("POST", server.path(body["kind"]), in_version(body, server.api_version))
 

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
+from tests.harness.objects import SETTLE_MARKER
 from tests.harness.prometheus import as_native
 
 FOLDER = Path(__file__).parents[1] / "scrapes"
@@ -33,7 +34,11 @@ class Tape:
     def __init__(self, name):
         document = json.loads(lzma.decompress((FOLDER / f"{name}.json.xz").read_bytes()))
         self.truths, self.objects = document["truths"], document["objects"]
-        self.pages = [dict(map(_sample, page["lines"])) for page in document["pages"]]
+        # The gauges of the harness's own level outlive it.
+        self.pages = [
+            dict(_sample(line) for line in page["lines"] if SETTLE_MARKER not in line)
+            for page in document["pages"]
+        ]
 
 
 tape = cache(Tape)

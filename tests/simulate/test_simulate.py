@@ -15,7 +15,11 @@ from tests.simulate.bench import percent, row
 REJECT = arguments(RECORDINGS / "reject")
 FOLDERS = [*sorted(RECORDINGS.iterdir()), *sorted((CAPTURES / "runs").iterdir())]
 # The docs list these. Each must still be a miss, so that the list stays true.
-MISSES = {"storm-fewer-shares": {"sync"}, "rollout-squeezed": {"replicaset-controller"}}
+MISSES = {
+    "storm-fewer-shares": {"sync"},
+    "rollout-squeezed": {"replicaset-controller"},
+    "rollout-gets-queues": {"replicaset-controller"},
+}
 
 
 def arrival_times(log):

@@ -1,0 +1,2 @@
+---
+{"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "kind": "FlowSchema", "spec": {"priorityLevelConfiguration": {"name": "billing"}, "matchingPrecedence": 2000, "rules": [{"subjects": [{"kind": "Group", "group": {"name": "system:serviceaccounts:billing"}}], "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true}], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]}], "distinguisherMethod": {"type": "ByUser"}}, "metadata": {"name": "billing"}}
