@@ -13,6 +13,7 @@ TOPICS = (
     "applying",
     "growth",
     "top",
+    "reports",
     "capacity",
     "audit",
     "simulate",
@@ -22,7 +23,7 @@ TOPICS = (
 
 def show(row):
     ratio = row.ours.seconds / row.theirs.seconds
-    goal = "" if row.target is None else f"{row.target:g}, {'met' if ratio <= row.target else '**missed**'}"
+    goal = "" if row.target is None else f"{row.target:.2g}, {'met' if ratio <= row.target else '**missed**'}"
     cells = (
         row.work,
         f"{row.ours.seconds:.3f}",

@@ -26,10 +26,18 @@ def rows(seed):
             continue
         get = f"kubectl get {KINDS} -o yaml"
         yield compare(
-            f"`get --export`, {where}", "kubectl apf get --export", "`get -o yaml`", get, env=env, runs=3
+            f"`get --export`, {where}",
+            "kubectl apf get --export",
+            "`get -o yaml`",
+            get,
+            target=1,
+            env=env,
+            runs=3,
         )
         ours, theirs = "kubectl apf diff --to-context admin", f"{get} && {get}"
-        yield compare(f"`diff --to-context`, {where}", ours, "`get -o yaml` twice", theirs, env=env, runs=3)
+        yield compare(
+            f"`diff --to-context`, {where}", ours, "`get -o yaml` twice", theirs, target=1, env=env, runs=3
+        )
         with tempfile.TemporaryDirectory() as folder:
             for count in (2, 20):
                 first, second = (version(folder, count, number) for number in (0, 1))
@@ -37,7 +45,7 @@ def rows(seed):
                 ours = f"kubectl apf apply -y -f {second}"
                 theirs = f"kubectl apply --dry-run=server -f {first} && kubectl apply -f {first}"
                 work = f"`apply` of {count} objects, {where}"
-                yield compare(work, ours, "server dry run, then apply", theirs, env=env, runs=3)
+                yield compare(work, ours, "server dry run, then apply", theirs, target=1, env=env, runs=3)
             subprocess.run(
                 ["kubectl", "delete", "--wait=false", "-f", first], env=env, capture_output=True, check=True
             )

@@ -1,6 +1,7 @@
 """`audit` beside jq, which only counts each user's 429s, and beside DuckDB, which only loads the same fields."""
 
 import json
+import os
 import shlex
 import shutil
 import sys
@@ -54,11 +55,17 @@ def rows(seed):
         yield compare("audit, 1 MB", audit(log), "jq", jq(log))
 
         write_log(log, 10**9, seed, nodes=5000)
-        yield compare("audit, 1 GB", audit(log), "jq", jq(log), target=1 / 6, runs=2)
+        # Or the first runs would share the cores with the kernel, as it writes the file out.
+        os.sync()
+        yield compare("audit, 1 GB", audit(log), "jq", jq(log), target=1 / 6, runs=5)
         bare = [sys.executable, "-c", BARE_LOAD, log]
-        yield compare("audit, 1 GB", audit(log), "a bare DuckDB load", bare, target=1.5, runs=3)
+        yield compare("audit, 1 GB", audit(log), "a bare DuckDB load", bare, target=1.5, runs=5)
         run_once([*audit(log), "--save", str(table)])
-        yield compare("audit, its saved table", audit(table), "the log", audit(log), target=1 / 3, runs=3)
+        yield compare("audit, its saved table", audit(table), "the log", audit(log), target=1 / 3, runs=5)
+        question = [*audit(table), "--by", "source"]
+        yield compare(
+            "audit `--by source`, its saved table", question, "a report on the log", audit(log), runs=5
+        )
 
         with open(log, "rb") as plain, igzip.open(other, "wb") as packed:
             shutil.copyfileobj(plain, packed)

@@ -1,5 +1,6 @@
 """`audit` of 10 GB. It needs 13 GB of disk, and so runs only when it is named."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -22,4 +23,5 @@ def rows(seed):
         log, large = Path(folder, "audit.log"), Path(folder, "large.log")
         write_log(log, 10**9, seed, nodes=5000)
         write_tenfold(log, large)
-        yield compare("audit, 10 GB", audit(large), "itself on 1 GB", audit(log), target=10, runs=1)
+        os.sync()
+        yield compare("audit, 10 GB", audit(large), "itself on 1 GB", audit(log), target=10, runs=3)

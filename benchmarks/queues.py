@@ -8,7 +8,7 @@ import statistics
 import time
 from pathlib import Path
 
-from benchmarks.measure import Row, Timing
+from benchmarks.measure import Measurement, Timing
 from tests.harness.objects import level, put, rule, schema, user
 from tests.harness.server import Server, wait_until
 
@@ -53,7 +53,7 @@ def compare_levels(server, work, requests):
     }
     for what, pair in figures.items():
         timings = [Timing(1000 * seconds, megabytes) for seconds in pair]
-        yield Row(f"1,000 GETs, {work}: {what}", f"a level of {STOCK} queues", *timings)
+        yield Measurement(f"1,000 GETs, {work}: {what}", f"a level of {STOCK} queues", *timings)
 
 
 def rows(seed):

@@ -34,7 +34,7 @@ def rows(seed):
     for where, delay, env in live_settings(seed):
         get = ["kubectl", "apf", "get"]
         yield compare(
-            f"`get`, {where}", get, "`kubectl get`, then /metrics", GET, target=1 if delay else 3, env=env
+            f"`get`, {where}", get, "`kubectl get`, then /metrics", GET, target=0.7 if delay else 3, env=env
         )
         if not delay:
             peer = "typer and kubernetes, same reads"
@@ -66,6 +66,7 @@ def rows(seed):
                     ["kubectl", "apf", *words.split()],
                     "`kubectl get -o yaml`",
                     f"kubectl get {KINDS} -o yaml",
+                    target=1,
                     env=env,
                     runs=5,
                 )

@@ -33,7 +33,15 @@ def rows(seed):
     ours = [COMPLETE, "set-level", ""]
     theirs = [kubectl, "__complete", "get", "prioritylevelconfigurations", ""]
     with Server() as server, TcpProxy(server, delay=0.05) as distant:
-        for where, env in (("loopback", server.environment()), ("50 ms", distant.environment())):
+        for where, env, goal in (
+            ("loopback", server.environment(), None),
+            ("50 ms", distant.environment(), 1),
+        ):
             yield compare(
-                f"Completion of level names, {where}", ours, "kubectl's completion of them", theirs, env=env
+                f"Completion of level names, {where}",
+                ours,
+                "kubectl's completion of them",
+                theirs,
+                target=goal,
+                env=env,
             )

@@ -86,7 +86,15 @@ def rows(seed):
             yield compare(f"`top`, {where}", [APF, "top"], peer, by_hand, target=1, env=env, runs=5)
             peer = "The request dump and the leases, by kubectl"
             theirs = f"{REQUESTS}; kubectl get leases -n kube-system"
-            yield compare(f"`top users`, {where}", [APF, "top", "users"], peer, theirs, env=env, runs=5)
+            yield compare(
+                f"`top users`, {where}",
+                [APF, "top", "users"],
+                peer,
+                theirs,
+                target=None if "loopback" in where else 1,
+                env=env,
+                runs=5,
+            )
         ours, theirs = [APF, "check", "--window=1s"], f"{by_hand}; kubectl get prioritylevelconfigurations"
         peer = "The same and the levels, by kubectl"
         yield compare("`check --window=1s`, 50 ms", ours, peer, theirs, target=1, env=env, runs=5)

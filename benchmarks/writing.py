@@ -44,6 +44,7 @@ def rows(seed):
                 ours,
                 "look, then two patches",
                 theirs,
+                target=1,
                 env=env,
                 runs=3,
             )
@@ -58,6 +59,7 @@ def rows(seed):
                     ours,
                     "look, apply, delete",
                     theirs,
+                    target=1,
                     env=env,
                     runs=3,
                 )
