@@ -29,7 +29,7 @@ from kubectl_apf.requestsets.words import describe_clients
 from kubectl_apf.text import Text
 
 INSPECTION = NonResourceRule(("get",), ("/metrics", f"{DUMPS}/*"))
-# The server scans every queue of a level for each request. That shows from about 4,000 queues.
+# The server scans every queue of a level for each request. That is plain at 10,000 queues.
 MOST_QUEUES = 1024
 
 

@@ -219,8 +219,9 @@ def _culprits(simulator: Simulator, load: Load, levels: Sequence[str]) -> Iterat
     for level, own in heaviest.items():
         seats, worst = load.seats(kinds[level]), max(heaviest.values(), key=lambda client: client.seats)
         reason = (
-            f"level {level} needs {seats:.0f} seats on average around its 429s, and more at its peaks. No change found gives "
-            f"it enough of the server's {simulator.old.configuration.server_seats} and spares the others"
+            f"level {level} needs {seats:.0f} seats on average around its 429s, and more at its peaks. "
+            f"No change found gives it enough of the server's {simulator.old.configuration.server_seats} "
+            "and spares the others"
         )
         if level == AKS_GUARD:
             reason = (
