@@ -48,7 +48,7 @@ def file(server, manifest_file):
 @pytest.fixture
 def three(server, file):
     """A new level, a stock one with a label, and a schema that the file has first."""
-    stock = {"spec": {"limited": {"nominalConcurrencyShares": 25}}}
+    stock = {"spec": {"type": "Limited", "limited": {"nominalConcurrencyShares": 25}}}
     return file(
         schema("ann", "ann", 900, rule(user("ann"))),
         level("ann", 5),

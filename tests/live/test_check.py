@@ -116,10 +116,11 @@ def test_each_cause_is_told_apart(findings):
     }
 
 
-def test_a_slow_webhook_is_named_and_its_busiest_caller_is_not_blamed(findings):
+def test_a_slow_webhook_is_named_and_its_busiest_caller_is_not_blamed(findings, load):
     finding = findings["short"]
     assert (finding["client"], finding["dependency"]["name"]) == (None, "hold.apiserver.test")
-    assert finding["meanSeats"] == 1 and finding["meanExecutionSeconds"] >= 0.5
+    assert finding["meanSeats"] == (1 if load.server.release >= 24 else None)
+    assert finding["meanExecutionSeconds"] >= 0.5
     assert [step["action"] for step in finding["advice"]] == ["mend-dependency", "isolate"]
     assert commands(finding)[1][1:3] == ["--serviceaccount", "monitoring:exporter"]
 

@@ -61,7 +61,7 @@ def newer(server, monkeypatch):
         yield proxy
 
 
-def test_reading(newer, apf, tmp_path):
+def test_reading(server, newer, apf, tmp_path):
     table = apf("get")
     assert (table.returncode, table.stderr) == (0, "")
     assert "future-schema" in table.stdout
@@ -69,7 +69,8 @@ def test_reading(newer, apf, tmp_path):
     assert seats["future-level"] == 24
     question = ("explain", "request", "GET", "/x", "--as=a", "--as-group=system:future", "-ojson")
     assert apf(*question, "--verify").json()["priorityLevel"] == "future-level"
-    assert apf("lint").returncode == 0
+    # No newer server would still have the leader-election schemas that 1.34 dropped.
+    assert apf("lint").returncode == (0 if server.release >= 34 else 1)
     assert apf("get", "pl", "system", "-ojson").json()["spec"]["limited"]["futureLimit"] == 7
     (dump := tmp_path / "dump.yaml").write_text(
         "---\n".join(apf("get", kind, "-oyaml").stdout for kind in ("fs", "pl"))
