@@ -33,6 +33,7 @@ class SavedUsage(Struct, rename="camel", frozen=True):
     priority_level: str = ""
     current_limit: Figure | None = None
     utilization: Figure | None = None
+    waiting: Figure | None = None
 
     @property
     def offered(self) -> float:
@@ -152,7 +153,11 @@ def compare(before: SavedCheck, after: SavedCheck) -> Comparison:
 
 
 def _suffers(level: SavedUsage) -> bool:
-    return bool(level.rejected) or (level.wait_p99_seconds or 0) > SLOW_WAIT_SECONDS
+    return bool(level.rejected) or _waits(level)
+
+
+def _waits(level: SavedUsage) -> bool:
+    return (level.wait_p99_seconds or 0) > SLOW_WAIT_SECONDS
 
 
 def _troubled(check: SavedCheck) -> dict[str, list[str]]:
@@ -248,6 +253,8 @@ def _caveats(before: SavedCheck, after: SavedCheck, outcome: Outcome) -> Iterato
         return
     if before.replicas.covered != after.replicas.covered:
         yield f"The replicas covered differ: {before.replicas.covered}, then {after.replicas.covered}."
+    for level in _drained(before, after):
+        yield f"Requests from before the change may still have been queued in {level}. It is empty now: check again."
     was, now = (sum(usage.offered for usage in _affected(one, before, after)) for one in (before, after))
     # Clients that wait for each answer speed up when they are helped, and slow down when they are fenced in.
     fenced = any(finding.cause == Cause.CONTAINED for finding in after.findings)
@@ -258,6 +265,18 @@ def _caveats(before: SavedCheck, after: SavedCheck, outcome: Outcome) -> Iterato
     if max(was, now) > ALIKE * min(was, now) and abs(now - was) > chance:
         why = " Retries count as load, so some fall is natural once 429s end." if now < was else ""
         yield f"The load itself went from {number(was)} to {number(now)} requests a second.{why}"
+
+
+def _drained(before: SavedCheck, after: SavedCheck) -> list[str]:
+    """The levels whose culprit is now fenced in elsewhere, and whose queues emptied during the later check."""
+    fenced = {finding.client for finding in after.findings if finding.cause == Cause.CONTAINED}
+    left = {finding.priority_level for finding in before.findings if finding.client in fenced}
+    troubled = left & _troubled(after).keys()
+    return [
+        level.name
+        for level in after.levels
+        if level.name in troubled and level.waiting == 0 and _waits(level)
+    ]
 
 
 def _affected(check: SavedCheck, before: SavedCheck, after: SavedCheck) -> Iterable[SavedUsage]:

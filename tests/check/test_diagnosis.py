@@ -231,6 +231,18 @@ def test_a_squeeze_that_throttled_nobody_is_judged_by_its_level(was, now, outcom
     assert (comparison.outcome, comparison.restored) == (outcome, restored)
 
 
+@pytest.mark.parametrize(("waiting", "outcome"), [(0, "unknown"), (9, "partly")])
+def test_a_backlog_from_before_the_change_is_not_held_against_it(waiting, outcome):
+    replaced = msgspec.structs.replace
+    before = replaced(saved(steady(60, 60)), findings=[SavedFinding("flood", LOW, "eve", True)])
+    after = saved(steady(100, 20))
+    levels = [replaced(each, waiting=waiting, wait_p99_seconds=5) for each in after.levels]
+    findings = [SavedFinding("too-small", LOW, None, True), SavedFinding("contained", "own", "eve", True)]
+    comparison = compare(before, replaced(after, levels=levels, findings=findings))
+    assert comparison.outcome == outcome
+    assert any("queued in workload-low" in caveat for caveat in comparison.caveats) == (not waiting)
+
+
 def changed(recording, counts=None, gauges=None, without=()):
     """With more series, whose counts are given by the second, and less those in `without`."""
 

@@ -29,6 +29,8 @@ def outcome_line(comparison: Comparison) -> Text:
     spans = [_HEADLINES[comparison.outcome]]
     if comparison.outcome is Outcome.PARTLY and comparison.rejected.before and not comparison.rejected.after:
         spans.append(" The 429s have ended, but some requests still wait.")
+    if comparison.outcome is Outcome.UNKNOWN and comparison.caveats:
+        spans.append(f" {comparison.caveats[0]}")
     groups = {
         "No longer throttled": comparison.relieved,
         "Still throttled": comparison.still_hurt,
@@ -45,7 +47,7 @@ def outcome_line(comparison: Comparison) -> Text:
 def comparison_view(comparison: Comparison) -> Iterator[Block]:
     lines: list[Block] = [Heading(f"Before ({comparison.ended.before}) -> after")]
     if not comparison.comparable:
-        warning = styled("These checks differ too much to show what the change did:", "yellow")
+        warning = styled("These checks cannot show what the change did:", "yellow")
         lines.append(Item(warning, [Bullets([Item(caveat) for caveat in comparison.caveats])]))
     rejected, seconds = comparison.rejected, comparison.seconds
     lines.append(

@@ -5,7 +5,7 @@ import shlex
 import time
 from typing import NamedTuple
 
-# Long enough for the requests that were queued or seated before a change to end.
+# Long enough for most requests that were queued or seated before a change to end.
 _DRAIN_SECONDS = 6
 _WRITES = ("isolate", "set-level", "set-shares", "create")
 
@@ -79,8 +79,11 @@ def trial(running, window=10, paste=True):
         if (result := running.server.apf(*words, "--yes")).returncode:
             faults.append(f"{words[0]} failed: {result.stderr}")
     time.sleep(_DRAIN_SECONDS)
-    began, restarts = time.time(), running.operator and running.operator.restarts
-    after = check(running, window, "--against", saved)
+    for _ in range(2):
+        began, restarts = time.time(), running.operator and running.operator.restarts
+        after = check(running, window, "--against", saved)
+        if not any("check again" in caveat for caveat in after["comparison"]["caveats"]):
+            break
     for truth in running.truths:
         for user in (truth.victims or [truth.culprit]) if truth.level in changes else ():
             if refused := sum(outcome.status == 429 for outcome in running.outcomes(user, began)):
