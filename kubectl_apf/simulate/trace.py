@@ -23,7 +23,7 @@ from kubectl_apf.traffic.episodes import Episode, find_episodes
 from kubectl_apf.traffic.records import implied_identity, timestamp
 from kubectl_apf.traffic.table import Traffic
 
-# About 3 GB of memory.
+# About 2.5 GB of memory.
 MOST_REQUESTS = 10_000_000
 # Requests time out long before this, so a longer latency is a clock that jumped.
 _LONGEST_SECONDS = 3600
