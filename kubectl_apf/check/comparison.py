@@ -129,7 +129,6 @@ def compare(before: SavedCheck, after: SavedCheck) -> Comparison:
     hurt_before, hurt_now = ({name for names in side.values() for name in names} for side in (was, now))
     # The dumps are samples, so a user is relieved only once its level is.
     still = {name for level in was.keys() & now.keys() for name in was[level]} | (hurt_before & hurt_now)
-    contained = {finding.client for finding in after.findings if finding.cause == Cause.CONTAINED}
     newly = {name for level in now.keys() - was.keys() for name in now[level]} - hurt_before
     restored = _squeezed(before) - was.keys() - _squeezed(after) - now.keys()
     both = before, after
@@ -137,7 +136,7 @@ def compare(before: SavedCheck, after: SavedCheck) -> Comparison:
         ended=Pair(before.ended, after.ended),
         seconds=Pair(before.seconds, after.seconds),
         outcome=outcome,
-        relieved=[] if outcome is Outcome.UNKNOWN else sorted(hurt_before - still - contained),
+        relieved=[] if outcome is Outcome.UNKNOWN else sorted(hurt_before - still - _contained(after)),
         still_hurt=sorted(still),
         newly_hurt=sorted(newly),
         restored=[] if outcome is Outcome.UNKNOWN else sorted(restored),
@@ -186,6 +185,10 @@ def _outcome(before: SavedCheck, after: SavedCheck, was: Collection[str], now: C
         return Outcome.WORSE
     earlier, later = (_rejected_share(check, was) for check in (before, after))
     return Outcome.PARTLY if 2 * later < earlier else Outcome.NOT_HELPED
+
+
+def _contained(check: SavedCheck) -> set[str | None]:
+    return {finding.client for finding in check.findings if finding.cause == Cause.CONTAINED}
 
 
 def _squeezed(check: SavedCheck) -> set[str]:
@@ -257,8 +260,7 @@ def _caveats(before: SavedCheck, after: SavedCheck, outcome: Outcome) -> Iterato
         yield f"Requests from before the change may still have been queued in {level}. It is empty now: check again."
     was, now = (sum(usage.offered for usage in _affected(one, before, after)) for one in (before, after))
     # Clients that wait for each answer speed up when they are helped, and slow down when they are fenced in.
-    fenced = any(finding.cause == Cause.CONTAINED for finding in after.findings)
-    if outcome in (Outcome.HELPED, Outcome.PARTLY) and (now > was or fenced):
+    if outcome in (Outcome.HELPED, Outcome.PARTLY) and (now > was or _contained(after)):
         return
     # Arrivals are counts, so small ones differ by chance.
     chance = 3 * math.sqrt(was / before.seconds + now / after.seconds)
@@ -269,7 +271,7 @@ def _caveats(before: SavedCheck, after: SavedCheck, outcome: Outcome) -> Iterato
 
 def _drained(before: SavedCheck, after: SavedCheck) -> list[str]:
     """The levels whose culprit is now fenced in elsewhere, and whose queues emptied during the later check."""
-    fenced = {finding.client for finding in after.findings if finding.cause == Cause.CONTAINED}
+    fenced = _contained(after)
     left = {finding.priority_level for finding in before.findings if finding.client in fenced}
     troubled = left & _troubled(after).keys()
     return [

@@ -92,7 +92,8 @@ def _samples(api: QueryApi, matchers: Sequence[str], grid: Grid) -> dict[Moment,
 
     wanted = {name: only for name, (_, only) in COUNTS.items()} | dict.fromkeys((*GAUGES, STARTED))
     found = ask(wanted)
-    # A store of native histograms has each under its bare name, and none of its parts. Its bounds are others.
+    # A store of native histograms has each under its bare name, and none of its parts.
+    # Its bounds are not the classic ones, so it cannot stand in for a single bucket.
     lacking = {
         name: only
         for name, only in wanted.items()

@@ -8,9 +8,9 @@ import numpy as np
 
 from kubectl_apf.flowcontrol.borrowing import PERIOD
 from kubectl_apf.flowcontrol.configuration import Configuration
-from kubectl_apf.simulate.columns import UNKNOWN, Flags, Floats
+from kubectl_apf.simulate.columns import UNKNOWN, Flags, Floats, positions_by
 from kubectl_apf.simulate.contention import near
-from kubectl_apf.simulate.figures import Group, counts
+from kubectl_apf.simulate.figures import Group
 from kubectl_apf.simulate.infer.inference import Inference, Workload
 from kubectl_apf.simulate.infer.trading import blurred
 from kubectl_apf.simulate.replay.run import Scenario, Tally, Trial
@@ -81,22 +81,25 @@ class Simulator:
         return Tally(trace.sum_by_kind(~trace.rejected), trace.sum_by_kind(trace.rejected), waited)
 
     @cached_property
-    def troubled(self) -> Flags:
+    def near_rejections(self) -> Flags:
         """Which requests came near the 429s of their level, or of any if that has none. With no 429s, all do."""
         trace, flags = self.trace, np.ones(len(self.trace), bool)
-        for rows in self.old.places(trace.kind, np.zeros_like(trace.server), np.arange(len(trace))).values():
-            own = trace.arrived[rows[trace.rejected[rows]]]
-            if len(moments := own if len(own) else trace.arrived[trace.rejected]):
-                flags[rows] = near(moments, trace.arrived[rows], trace.arrived[rows])
+        anywhere = trace.arrived[trace.rejected]
+        if not len(anywhere):
+            return flags
+        for kinds in positions_by(self.old.level).values():
+            in_level = np.isin(trace.kind, kinds)
+            arrived, own = trace.arrived[in_level], trace.arrived[in_level & trace.rejected]
+            flags[in_level] = near(own if len(own) else anywhere, arrived, arrived)
         return flags
 
     def troubled_part(self, kinds: Group) -> float:
-        """Of these kinds' requests, or 1 if none is troubled. The calm of a long log dilutes shares by this."""
-        return float(self._troubled_by_kind[kinds].sum()) / counts(self.observed, kinds).requests or 1.0
+        """The part of these requests that came near 429s, or 1 if none did. A long log dilutes shares by this."""
+        return float(self._near_by_kind[kinds].sum() / self.trace.counts[kinds].sum()) or 1.0
 
     @cached_property
-    def _troubled_by_kind(self) -> Floats:
-        return self.trace.sum_by_kind(self.troubled)
+    def _near_by_kind(self) -> Floats:
+        return self.trace.sum_by_kind(self.near_rejections)
 
     @cached_property
     def chance(self) -> Trials:

@@ -35,12 +35,11 @@ def outcome_line(comparison: Comparison) -> Text:
         "No longer throttled": comparison.relieved,
         "Still throttled": comparison.still_hurt,
         "Newly throttled": comparison.newly_hurt,
+        "No longer squeezed": comparison.restored,
     }
     for label, hurt in groups.items():
         if hurt:
             spans += [f" {label}: ", names(map(short_name, hurt)), "."]
-    if comparison.restored:
-        spans += [" No longer squeezed: ", names(comparison.restored), "."]
     return phrase(*spans)
 
 

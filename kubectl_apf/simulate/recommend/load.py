@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubectl_apf.simulate.columns import UNKNOWN, Flags, occupancy, positions_by
+from kubectl_apf.simulate.columns import UNKNOWN, occupancy, positions_by
 from kubectl_apf.simulate.figures import Group
-from kubectl_apf.simulate.infer.inference import Inference
+from kubectl_apf.simulate.simulator import Simulator
 
 # A load of less than this leaves a single seat idle enough to need no spare.
 _FITS_ONE_SEAT = 0.25
@@ -25,9 +25,10 @@ class HeavyClient(NamedTuple):
 
 
 class Load:
-    def __init__(self, inference: Inference, troubled: Flags, scale: float, most_percent: float) -> None:
+    def __init__(self, simulator: Simulator, scale: float, most_percent: float) -> None:
+        inference, nearby = simulator.inference, simulator.near_rejections
         trace, workload = inference.trace, inference.likeliest
-        rows = inference.originals[troubled[inference.originals]]
+        rows = inference.originals[nearby[inference.originals]]
         self._kinds, self._per_server = trace.kinds, scale / inference.servers
         self._scale, self._served = scale, 1 - most_percent / 100
         seats, kinds = inference.old.seats(workload.reading.prices), trace.kind[rows]
@@ -36,7 +37,7 @@ class Load:
         durations = np.where(durations == UNKNOWN, means[kinds], durations)
         self._count = trace.sum_by_kind(rows)
         self._seat_seconds = seats * np.bincount(kinds, durations, len(seats))
-        self._kind, self._arrived = trace.kind[troubled], trace.arrived[troubled]
+        self._kind, self._arrived = trace.kind[nearby], trace.arrived[nearby]
         self._looping = {loop.user for loop in inference.loops}
         self.peaks: dict[str, int] = {}
         """By level, the most seats that were in demand at once on one server."""

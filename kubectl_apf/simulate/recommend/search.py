@@ -70,12 +70,7 @@ class Recommendation:
 
 def recommend(simulator: Simulator, target: Target, scale: float = 1.0) -> Recommendation:
     most, inference, groups = target.max_rejected_percent, simulator.inference, _groups(simulator, target)
-    search = _Search(
-        simulator,
-        groups,
-        TargetTest(simulator, scale, most),
-        Load(inference, simulator.troubled, scale, most),
-    )
+    search = _Search(simulator, groups, TargetTest(simulator, scale, most), Load(simulator, scale, most))
     base, holders = _protect_leases(simulator, groups)
     proposal, obstacles = search.run(base)
     plan = proposal.plan

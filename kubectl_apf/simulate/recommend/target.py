@@ -136,8 +136,8 @@ class TargetTest:
         def extra(kinds: Group) -> float:
             was, now = (figures(tallies, (), kinds) for tallies in (self._baseline, after))
             before, percent = was.rejected_percent.mean or 0, now.rejected_percent.mean or 0
-            part = simulator.troubled_part(kinds)
-            if percent <= max(self._most * part, before + min(before, _HARM_POINTS * part)):
+            growth = min(before, _HARM_POINTS * simulator.troubled_part(kinds))
+            if percent <= max(self._allowed_percent(kinds), before + growth):
                 return 0
             return (percent - before) * now.requests / 100
 
@@ -149,18 +149,19 @@ class TargetTest:
         """Near zero the model is optimistic, so the levels that serve the goal must have a seat to spare."""
         scenario = self._simulator.scenario(proposal.after, self._scale)
         levels = frozenset(scenario.routing.level[kind] for kinds in goal for kind in kinds)
-        percent = self._most * max(map(self._simulator.troubled_part, goal), default=1)
+        percent = max(map(self._allowed_percent, goal), default=self._most)
         return scenario._replace(short=levels, quota=Quota(tuple(map(tuple, goal)), percent))
 
     def _worst(self, tally: Tally, goal: Sequence[Group]) -> float:
         return max(counts(tally, kinds).rejected_percent for kinds in goal)
 
     def _misses(self, tally: Tally, goal: Sequence[Group]) -> bool:
-        """The share is of the requests near the 429s, or any incident would meet it in a long enough log."""
-        runs = ((counts(tally, kinds), self._simulator.troubled_part(kinds)) for kinds in goal)
-        return tally.over_quota or any(
-            100 * run.rejected > self._most * part * run.requests for run, part in runs
-        )
+        runs = ((counts(tally, kinds), self._allowed_percent(kinds)) for kinds in goal)
+        return tally.over_quota or any(100 * run.rejected > most * run.requests for run, most in runs)
+
+    def _allowed_percent(self, kinds: Group) -> float:
+        """The target is for the requests near the 429s, or any incident would meet it in a long enough log."""
+        return self._most * self._simulator.troubled_part(kinds)
 
 
 def trips_a_guard(proposal: Proposal) -> bool:
