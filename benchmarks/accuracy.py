@@ -11,6 +11,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.scenarios import HELD_OUT
 from tests.harness.plugin import APF, offline_environment
 from tests.harness.recordings import RECORDINGS, RUNS, arguments, observations
 
@@ -108,8 +109,7 @@ def print_rows(title, rows):
 def report(folders, every_row):
     groups = {"Developed against": [], "Held out": []}
     for folder in folders:
-        held_out = observations(folder).get("heldOut")
-        groups["Held out" if held_out else "Developed against"] += rows_of(folder)
+        groups["Held out" if folder.name in HELD_OUT else "Developed against"] += rows_of(folder)
     groups = {title: rows for title, rows in groups.items() if rows}
     together = {"Both": [row for rows in groups.values() for row in rows]} if len(groups) > 1 else {}
     print_figures(groups | together)

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import compare
-from benchmarks.settings import KINDS, live_settings
+from benchmarks.settings import OBJECTS, live_settings
 from benchmarks.tenants import write_manifests
 from tests.harness.objects import account, level, rule, schema
 
@@ -24,17 +24,16 @@ def rows(seed):
     for where, delay, env in live_settings(seed):
         if not delay:
             continue
-        get = f"kubectl get {KINDS} -o yaml"
         yield compare(
             f"`get --export`, {where}",
             "kubectl apf get --export",
             "`get -o yaml`",
-            get,
+            OBJECTS,
             target=1,
             env=env,
             runs=3,
         )
-        ours, theirs = "kubectl apf diff --to-context admin", f"{get} && {get}"
+        ours, theirs = "kubectl apf diff --to-context admin", f"{OBJECTS} && {OBJECTS}"
         yield compare(
             f"`diff --to-context`, {where}", ours, "`get -o yaml` twice", theirs, target=1, env=env, runs=3
         )

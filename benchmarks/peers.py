@@ -29,4 +29,5 @@ def main(reads: bool = False):
             sys.exit(2)
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

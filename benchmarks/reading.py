@@ -4,14 +4,13 @@ import sys
 from pathlib import Path
 
 from benchmarks.measure import compare
-from benchmarks.settings import KINDS, live_settings
+from benchmarks.settings import KINDS, OBJECTS, UIDS, live_settings
 from tests.harness.plugin import APF
 
 PEER = [sys.executable, str(Path(__file__).with_name("peers.py"))]
 ACCOUNT = "demo-namespace:demo-service-account"
 REQUEST = f"explain request list pods -n default --serviceaccount {ACCOUNT}"
 GET = f"kubectl get {KINDS} && kubectl get --raw /metrics | grep _limit_seats"
-UIDS = "-o custom-columns=UID:.metadata.uid,NAME:.metadata.name"
 CLASSIFY = (
     f"kubectl get pods -n default --as system:serviceaccount:{ACCOUNT} -v=8 2>&1 | grep -i x-kubernetes-pf"
     f" && kubectl get flowschemas {UIDS} && kubectl get prioritylevelconfigurations {UIDS}"
@@ -65,7 +64,7 @@ def rows(seed):
                     work,
                     ["kubectl", "apf", *words.split()],
                     "`kubectl get -o yaml`",
-                    f"kubectl get {KINDS} -o yaml",
+                    OBJECTS,
                     target=1,
                     env=env,
                     runs=5,

@@ -261,7 +261,6 @@ def write_recording(folder, scenario, runs):
         "serverVersion": scenario.version,
         "serverLimit": scenario.seats,
         "about": scenario.about,
-        "heldOut": scenario.held_out,
         "cores": os.cpu_count(),
         "loadAverage": {side: run.load_average for side, run in runs.items()},
     }

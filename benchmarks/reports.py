@@ -5,15 +5,11 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import compare
-from benchmarks.settings import KINDS, live_settings
+from benchmarks.settings import KINDS, OBJECTS, UIDS, live_settings
+from kubectl_apf.flowcontrol.requests import DUMPS
 
-DUMPS = " && ".join(
-    f"kubectl get --raw /debug/api_priority_and_fairness/dump_{name}"
-    for name in ("priority_levels", "queues", "requests")
-)
-SAMPLE = f"kubectl get --raw /metrics && {DUMPS}"
-OBJECTS = f"kubectl get {KINDS} -o yaml"
-UIDS = f"kubectl get {KINDS} -o custom-columns=UID:.metadata.uid,NAME:.metadata.name"
+PAGES = ("/metrics", *(f"{DUMPS}/dump_{name}" for name in ("priority_levels", "queues", "requests")))
+SAMPLE = " && ".join(f"kubectl get --raw {page}" for page in PAGES)
 
 
 def rows(seed):
@@ -40,11 +36,16 @@ def rows(seed):
                     "`get -o yaml`",
                     OBJECTS,
                 ),
-                ("`explain UID`", f"kubectl apf explain {uid}", "a listing of UIDs", f"{UIDS} | grep {uid}"),
+                (
+                    "`explain UID`",
+                    f"kubectl apf explain {uid}",
+                    "a listing of UIDs",
+                    f"kubectl get {KINDS} {UIDS} | grep {uid}",
+                ),
                 ("`generate alerts`", "kubectl apf generate alerts", "`get -o yaml`", OBJECTS),
                 ("`generate dashboard`", "kubectl apf generate dashboard", "`get -o yaml`", OBJECTS),
-                ("`lint -o markdown`", "kubectl apf lint -o markdown", "`lint`", "kubectl apf lint"),
-                ("`lint -o html`", "kubectl apf lint -o html", "`lint`", "kubectl apf lint"),
             ):
-                goal = None if peer == "`lint`" else 1
-                yield compare(f"{work}, {where}", ours, peer, theirs, target=goal, env=env, runs=3)
+                yield compare(f"{work}, {where}", ours, peer, theirs, target=1, env=env, runs=3)
+        for page in ("markdown", "html"):
+            ours = f"kubectl apf lint -o {page}"
+            yield compare(f"`lint -o {page}`, {where}", ours, "`lint`", "kubectl apf lint", env=env, runs=3)

@@ -6,6 +6,8 @@ from tests.harness.proxy import TcpProxy
 from tests.harness.server import Server, wait_until
 
 KINDS = "flowschemas,prioritylevelconfigurations"
+OBJECTS = f"kubectl get {KINDS} -o yaml"
+UIDS = "-o custom-columns=UID:.metadata.uid,NAME:.metadata.name"
 
 
 def live_settings(seed):

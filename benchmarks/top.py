@@ -81,7 +81,10 @@ def _add_tenants(server, draws, count):
 def rows(seed):
     with playground(minutes=10) as server, TcpProxy(server, delay=0.05) as distant:
         by_hand = f"{METRICS}; sleep 1; {METRICS}; {REQUESTS}"
-        for where, env in (("loopback", server.environment()), ("50 ms", distant.environment())):
+        for where, env, goal in (
+            ("loopback", server.environment(), None),
+            ("50 ms", distant.environment(), 1),
+        ):
             peer = "Two scrapes 1 s apart and a dump, by kubectl"
             yield compare(f"`top`, {where}", [APF, "top"], peer, by_hand, target=1, env=env, runs=5)
             peer = "The request dump and the leases, by kubectl"
@@ -91,7 +94,7 @@ def rows(seed):
                 [APF, "top", "users"],
                 peer,
                 theirs,
-                target=None if "loopback" in where else 1,
+                target=goal,
                 env=env,
                 runs=5,
             )

@@ -8,7 +8,6 @@ from tests.harness.docs import ROOT
 
 def test_every_benchmark_can_be_imported():
     modules = [f"benchmarks.{path.stem}" for path in (ROOT / "benchmarks").glob("[a-z]*.py")]
-    modules.remove("benchmarks.peers")  # It runs on import.
     done = subprocess.run(
         [sys.executable, "-c", f"import {', '.join(modules)}"], cwd=ROOT, capture_output=True
     )
