@@ -136,15 +136,16 @@ def test_a_level_that_the_server_would_delete_is_pinned_or_refused(apf, manifest
 
 
 @pytest.mark.parametrize(
-    ("level", "flags", "expected"),
+    ("team_level", "flags", "expected"),
     [
         ("workload-low", (), "team (workload-low) -> ann (ann)"),
+        ("workload-low", ("--precedence=699",), "team (workload-low) -> ann (ann)"),
         ("workload-low", ("--precedence=800",), "also a subject of team still goes there first"),
         ("exempt", (), "also a subject of team still goes there first"),
     ],
 )
 def test_isolating_a_person_gets_ahead_of_a_group_schema_or_names_it(
-    apf, manifest_file, level, flags, expected
+    apf, manifest_file, team_level, flags, expected
 ):
-    team = manifest_file(schema("team", level, 700, rule(group("dev"))))
+    team = manifest_file(schema("team", team_level, 700, rule(group("dev"))))
     assert expected in apf("isolate", "--username=ann", "--shares=5", *OFFLINE, "-f", team, *flags).stdout
